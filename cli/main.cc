@@ -198,7 +198,8 @@ int Main(int argc, char** argv) {
   CLI::App& exporter =
       *app.add_subcommand("export", "Print a case file as a program that stands by itself");
   exporter.add_option("file", flags.files)->required()->expected(1);
-  exporter.add_option("--as", flags.language, "pytorch, cpp or onnx")->required();
+  exporter.add_option("--as", flags.language, "pytorch, cpp, onnx, ggml, libtorch or onednn")
+      ->required();
   exporter.add_option("--out", flags.out, "For onnx: the folder in which it makes one")
       ->capture_default_str();
   exporter.add_option("--opset", flags.opset, "For onnx (the newest)")

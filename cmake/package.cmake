@@ -18,13 +18,15 @@ install(TARGETS opsieve opsieve_testing opsieve_kernel EXPORT opsieve RUNTIME_DE
 install(RUNTIME_DEPENDENCY_SET abseil DESTINATION lib/opsieve
   PRE_INCLUDE_REGEXES libabsl libonnx_proto libprotobuf PRE_EXCLUDE_REGEXES .)
 install(TARGETS opsieve_worker_program opsieve_support opsieve_eigen DESTINATION lib/opsieve)
-foreach(name cuda cudnn libtorch onednn onnxruntime)
+foreach(name cuda cudnn ggml libtorch onednn onnxruntime)
   if(TARGET opsieve_${name})
     set_target_properties(opsieve_${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
     install(TARGETS opsieve_${name} DESTINATION lib/opsieve OPTIONAL)
   endif()
 endforeach()
 install(DIRECTORY python DESTINATION lib/opsieve PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY targets/ggml targets/libtorch targets/onednn DESTINATION lib/opsieve/targets)
+install(FILES targets/temporaries.h DESTINATION lib/opsieve/targets)
 install(DIRECTORY corpus/seeds DESTINATION share/opsieve)
 install(DIRECTORY include/opsieve DESTINATION include)
 

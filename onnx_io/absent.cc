@@ -15,7 +15,8 @@ absl::Status SaveModelSeeds(const std::filesystem::path&, const std::filesystem:
   return Error(kBuiltWithoutOnnx);
 }
 
-absl::Status WriteBackendTest(const Op&, const ValidCase&, int64_t, const std::filesystem::path&) {
+absl::Status WriteBackendTest(const CaseFile& /*file*/, std::optional<int64_t> /*opset*/,
+                              const std::filesystem::path&) {
   return Error(kBuiltWithoutOnnx);
 }
 

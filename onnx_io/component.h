@@ -21,9 +21,9 @@ absl::Status CheckModel(const std::filesystem::path& model, const std::string& t
 absl::Status SaveModelSeeds(const std::filesystem::path& model,
                             const std::filesystem::path& folder);
 
-// Writes model.onnx and test_data_set_0/, as ONNX's backend tests have them. The folder must be
-// new.
-absl::Status WriteBackendTest(const Op& op, const ValidCase& valid, int64_t opset,
+// Writes model.onnx and test_data_set_0/, as ONNX's backend tests have them, and a script that runs
+// them. A repro's model has the form in which it failed. The folder must be new.
+absl::Status WriteBackendTest(const CaseFile& file, std::optional<int64_t> opset,
                               const std::filesystem::path& folder);
 
 }  // namespace opsieve

@@ -1,40 +1,42 @@
 #include "onnx_io/export.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/status.h"
 #include "onnx_io/component.h"
 #include "onnx_io/lowering.h"
 #include "ops/graph/program.h"
-#include "ops/reference.h"
-#include "repro/text_file.h"
 
 namespace opsieve {
 namespace {
 
-const Lowerings& Table() {
-  static const auto* const table = [] {
-    auto* all = new Lowerings;
-    for (const auto add : {AddPointwise, AddLayers, AddSpatial, AddTensorOps}) add(*all);
-    return all;
+const Lowerings& Table(bool contrib) {
+  static const auto* const tables = [] {
+    auto* both = new std::array<Lowerings, 2>;
+    for (const auto add : {AddPointwise, AddLayers, AddAttention, AddSpatial, AddTensorOps})
+      add(both->front());
+    AddContrib(both->back());
+    return both;
   }();
-  return *table;
+  return contrib ? tables->back() : tables->front();
 }
 
-Vs Lower(const Op& op, const ValidCase& valid, Named<V> inputs, OnnxModel& model) {
+Vs Lower(const Op& op, const ValidCase& valid, Named<V> inputs, const Lowerings& table,
+         OnnxModel& model) {
   if (const Program* program = valid.plan.program.get()) {
     for (const auto& [own_op, node, own] : program->steps) {
       Named<V> operands;
       for (const auto& [argument, name] : node.inputs) operands.Set(argument, *inputs.Find(name));
-      const Vs results = Lower(*own_op, own, std::move(operands), model);
+      const Vs results = Lower(*own_op, own, std::move(operands), table, model);
       for (size_t i = 0; i < node.outputs.size(); ++i) inputs.Set(node.outputs[i], results[i]);
     }
     Vs outputs;
     for (const std::string& name : program->outputs) outputs.push_back(*inputs.Find(name));
     return outputs;
   }
-  const auto found = Table().find(op.name);
-  if (found == Table().end() || op.definition)
+  const auto found = table.find(op.name);
+  if (found == table.end() || op.definition)
     throw Inexpressible("opsieve does not write " + op.name + " as ONNX");
   Lowering::Require(valid.plan.updated.empty() && !valid.plan.random, "such training mode");
   Lowering lowering(op, valid, std::move(inputs), model);
@@ -58,8 +60,7 @@ OnnxModel Build(const Op& op, const ValidCase& valid, const OnnxOptions& options
   for (const auto& [name, input] : valid.c.inputs) {
     RequireWritable(input.dtype);
     inputs.Set(name, name);
-    if (options.embedded == OnnxOptions::kAll ||
-        (options.embedded == OnnxOptions::kParameters && name != arguments.main_input())) {
+    if (!options.Feeds(arguments, name)) {
       model.constants.Set(name, input);
       continue;
     }
@@ -67,7 +68,7 @@ OnnxModel Build(const Op& op, const ValidCase& valid, const OnnxOptions& options
     const int64_t* axis = batching ? batching->input_axes.Find(name) : nullptr;
     if (axis != nullptr && shape[*axis] == samples) shape[*axis] = kOpenSize;
   }
-  const Vs results = Lower(op, valid, std::move(inputs), model);
+  const Vs results = Lower(op, valid, std::move(inputs), Table(options.contrib), model);
   for (int64_t i = 0; i < std::ssize(valid.plan.outputs); ++i) {
     RequireWritable(valid.plan.outputs[i].dtype);
     const V name = absl::StrCat("output/", i);
@@ -78,9 +79,9 @@ OnnxModel Build(const Op& op, const ValidCase& valid, const OnnxOptions& options
   return model;
 }
 
-std::vector<std::string> OnnxOps() {
-  std::vector<std::string> names = {"graph"};
-  for (const auto& [name, lower] : Table()) names.push_back(name);
+std::vector<std::string> OnnxOps(bool contrib) {
+  std::vector<std::string> names(contrib ? 0 : 1, "graph");
+  for (const auto& [name, lower] : Table(contrib)) names.push_back(name);
   return names;
 }
 
@@ -103,23 +104,6 @@ absl::StatusOr<OnnxModel> ToOnnx(const Op& op, const ValidCase& valid, const Onn
   } catch (const Inexpressible& lacking) {
     return Error(lacking.what());
   }
-}
-
-absl::Status WriteBackendTest(const Op& op, const ValidCase& valid, int64_t opset,
-                              const std::filesystem::path& folder) {
-  OPSIEVE_ASSIGN_OR_RETURN(model, ToOnnx(op, valid, {.opset = opset}));
-  if (std::filesystem::exists(folder)) return Error(folder.string(), " is there already");
-  OPSIEVE_RETURN_IF_ERROR(WriteText(folder / "model.onnx", ModelBytes(model)));
-  const auto write = [&](const char* kind, size_t position, const V& name, const Tensor& tensor) {
-    return WriteText(folder / "test_data_set_0" / absl::StrCat(kind, position, ".pb"),
-                     TensorBytes(name, tensor));
-  };
-  for (size_t i = 0; const auto& [name, input] : valid.c.inputs)
-    OPSIEVE_RETURN_IF_ERROR(write("input_", i++, name, input));
-  const std::vector<Tensor> outputs = NominalOutputs(op, valid);
-  for (size_t i = 0; i < outputs.size(); ++i)
-    OPSIEVE_RETURN_IF_ERROR(write("output_", i, model.outputs.names()[i], outputs[i]));
-  return absl::OkStatus();
 }
 
 }  // namespace opsieve

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/strings/str_cat.h"
 #include "core/status.h"
 #include "generators/values.h"
-#include "onnx_io/translation.h"
-#include "ops/reference.h"
-#include "ops/registry.h"
 
 namespace opsieve {
 namespace {
@@ -40,24 +38,20 @@ absl::StatusOr<Tensor> MadeUp(const OnnxModel& model, const std::string& name, T
   return tensor;
 }
 
-// Fills in `step`, and returns the node's first result.
-Tensor Evaluate(const OnnxNode& node, const Values& values, int64_t opset, ModelNode& step) {
+// Adds the node's results to `values`, and returns its cases.
+std::vector<NodeCase> Evaluate(const OnnxNode& node, Values& values, int64_t opset) {
   std::vector<const Tensor*> inputs;
   for (const std::string& name : node.inputs) {
     if (!name.empty() && !values.contains(name))
       throw Untranslatable("an input comes from a node that was not evaluated");
     inputs.push_back(name.empty() ? nullptr : &values.at(name));
   }
-  Translation translation = Translate(node, inputs, opset);
-  const absl::StatusOr<const Op*> op = FindOp(translation.c.op);
-  const absl::StatusOr<Plan> plan = op.ok() ? Validate(**op, translation.c) : op.status();
-  if (!plan.ok()) throw Untranslatable(std::string(plan.status().message()));
-  step.op = *op;
-  step.valid = {std::move(translation.c), *plan};
-  Tensor result = std::move(NominalOutputs(**op, step.valid)[0]);
-  if (translation.kept) result = Crop(result, 0, *translation.kept);
-  result.shape = translation.shape.value_or(result.shape);
-  return result;
+  Translation translation(node, std::move(inputs), opset);
+  Tensors results = translation.Results();
+  for (size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i)
+    values[node.outputs[i]] = std::move(results[i]);
+  if (translation.cases.empty()) throw Untranslatable("it computes nothing");
+  return std::move(translation.cases);
 }
 
 }  // namespace
@@ -85,8 +79,7 @@ absl::Status WalkModel(OnnxModel model, uint64_t seed,
       continue;
     }
     try {
-      Tensor result = Evaluate(node, values, model.opset, step);
-      values[node.outputs[0]] = std::move(result);
+      step.cases = Evaluate(node, values, model.opset);
     } catch (const Untranslatable& reason) {
       step.why_not = reason.what();
     }

@@ -1,4 +1,4 @@
-// Turns each node of a model into a case, with the model's own weights and activations.
+// Turns each node of a model into cases, with the model's own weights and activations.
 #ifndef OPSIEVE_ONNX_IO_IMPORT_H_
 #define OPSIEVE_ONNX_IO_IMPORT_H_
 
@@ -6,16 +6,15 @@
 #include <optional>
 #include <string>
 
-#include "onnx_io/model.h"
+#include "onnx_io/translation.h"
 
 namespace opsieve {
 
 struct ModelNode {
   std::string label;  // "node 12, /layer1/conv1 (Conv)".
   std::string type;
-  const Op* op = nullptr;  // Null if the node has no case; `why_not` then says why.
-  ValidCase valid;
-  std::string why_not;
+  std::vector<NodeCase> cases;
+  std::string why_not;  // Why it has none, if it has none.
 };
 
 // Calls `visit` for each node, and stops at its first error. Activations come from the reference,

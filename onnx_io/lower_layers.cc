@@ -1,4 +1,4 @@
-// Products, norms, attention, recurrent layers and losses.
+// Products, norms, recurrent layers and losses.
 #include "onnx_io/lowering.h"
 
 namespace opsieve {
@@ -16,34 +16,9 @@ V Linear(L& l) {
 
 V Baddbmm(L& l) {
   const V product = l.Scaled(l.Emit("MatMul", {l["batch1"], l["batch2"]}), l.Float("alpha"));
+  // PyTorch ignores the addend then, even a NaN.
+  if (l.Float("beta") == 0) return product;
   return l.Emit("Add", {product, l.Scaled(l.In(), l.Float("beta"))});
-}
-
-V Attention(L& l) {
-  L::Require(!l.Has("attn_mask"), "rule for a row that a mask hides wholly");
-  L::Require(!l.Bool("enable_gqa"), "grouped heads outside Attention");
-  const Shape query = l.shape("query");
-  const Shape key = l.shape("key");
-  L::Require(Numel(query) > 0 && Numel(key) > 0, "attention over nothing");
-  const double scale = l.Has("scale") ? l.Float("scale") : 1 / std::sqrt(query.back());
-  const Shape heads = Sublist(query, 0, -2);
-  if (l.Since(23) && Rank(heads) == 2 && scale > 0 && l.dtype() != DType::kFloat64 &&
-      Sublist(key, 0, -2) == heads && Sublist(l.shape("value"), 0, -2) == heads) {
-    return l.Emit("Attention", {l["query"], l["key"], l["value"]},
-                  {{"scale", scale}, {"is_causal", l.Bool("is_causal")}});
-  }
-  V scores = l.Scaled(
-      l.Emit("MatMul", {l["query"], l.Swap(l["key"], Rank(key), Rank(key) - 2, Rank(key) - 1)}),
-      scale);
-  if (l.Bool("is_causal")) {
-    const int64_t keys = key[Rank(key) - 2];
-    Tensor mask = Tensor::Zeros(l.dtype(), {query[Rank(query) - 2], keys});
-    for (int64_t i = 0; i < std::ssize(mask.values); ++i)
-      mask.values[i] = i % keys > i / keys ? -kInf : 0;
-    scores = l.Emit("Add", {scores, l.Constant(std::move(mask))});
-  }
-  const int64_t rank = std::max(Rank(query), Rank(key));
-  return l.Emit("MatMul", {l.AlongAxis("Softmax", scores, rank, rank - 1), l["value"]});
 }
 
 // `gates` lists, in ONNX's order of the gates, the position of each in PyTorch's order.
@@ -122,6 +97,14 @@ void AddNorms(Lowerings& t) {
   };
   t["layer_norm"] = [](L& l) { return TrailingNorm(l, "LayerNormalization", 17); };
   t["rms_norm"] = [](L& l) { return TrailingNorm(l, "RMSNormalization", 23); };
+  t["add_rms_norm"] = [](L& l) {
+    l.Needs(23);
+    L::Require(l.dtype() != DType::kFloat64, "statistics in float64");
+    L::Require(l.Float("weight_offset") == 0 && l.tensor("weight").dtype == l.dtype(),
+               "such a weight");
+    const V sum = l.Emit("Add", {l.In(), l.In("residual")});
+    return Vs{l.Emit("RMSNormalization", {sum, l["weight"]}, {{"epsilon", l.Float("eps")}}), sum};
+  };
   t["local_response_norm"] = [](L& l) {
     L::Require(l.Int("size") % 2 == 1 && l.rank("input") == 4, "even window, or other rank than 4");
     return l.Emit("LRN", {l.In()},
@@ -160,12 +143,12 @@ void AddLayers(Lowerings& t) {
   t["matmul"] = [](L& l) { return l.Emit("MatMul", {l.In(), l["other"]}); };
   t["addmm"] = [](L& l) {
     L::Require(IsFloat(l.dtype()), "integer alpha and beta");
-    return l.Emit("Gemm", {l["mat1"], l["mat2"], l.In()},
+    if (l.Float("beta") == 0) l.Needs(11);
+    return l.Emit("Gemm", {l["mat1"], l["mat2"], l.Float("beta") == 0 ? "" : l.In()},
                   {{"alpha", l.Float("alpha")}, {"beta", l.Float("beta")}});
   };
   t["baddbmm"] = Baddbmm;
   t["embedding"] = [](L& l) { return l.Emit("Gather", {l["weight"], l["input"]}); };
-  t["scaled_dot_product_attention"] = Attention;
   t["lstm"] = [](L& l) { return Recurrent(l, "LSTM", {0, 3, 1, 2}, {}); };
   t["gru"] = [](L& l) { return Recurrent(l, "GRU", {1, 0, 2}, {{"linear_before_reset", true}}); };
   t["rnn"] = [](L& l) {

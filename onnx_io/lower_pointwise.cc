@@ -52,8 +52,10 @@ void AddActivations(Lowerings& t) {
   t["hardtanh"] = [](L& l) { return Clip(l, l.In(), l.Float("min_val"), l.Float("max_val")); };
   t["threshold"] = [](L& l) {
     const DType dtype = l.dtype();
-    return l.Where(l.Emit("Greater", {l.In(), l.Attribute("threshold", dtype)}), l.In(),
-                   l.Attribute("value", dtype));
+    l.Needs(9);
+    V kept = l.Emit("Greater", {l.In(), l.Attribute("threshold", dtype)});
+    if (IsFloat(dtype)) kept = l.Emit("Or", {kept, l.Emit("IsNaN", {l.In()})});
+    return l.Where(kept, l.In(), l.Attribute("value", dtype));
   };
   t["leaky_relu"] = [](L& l) {
     return l.Emit("LeakyRelu", {l.In()}, {{"alpha", l.Float("negative_slope")}});

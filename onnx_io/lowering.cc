@@ -92,6 +92,12 @@ V Lowering::Slice(const V& x, int64_t axis, int64_t start, int64_t end, int64_t 
   return Emit("Slice", {x, Integers({start}), Integers({end}), Integers({axis}), Integers({step})});
 }
 
+V Lowering::ZeroPadded(const V& x, Shape shape, int64_t size, DType dtype) {
+  if (shape.back() == size) return x;
+  shape.back() = size - shape.back();
+  return Emit("Concat", {x, Filled(shape, 0, dtype)}, {{"axis", Rank(shape) - 1}});
+}
+
 V Lowering::Reduce(const std::string& kind, const V& x, const Axes& axes, bool keep) {
   const std::string type = "Reduce" + kind;
   return axes.empty() ? Emit(type.c_str(), {x}, {{"keepdims", keep}})

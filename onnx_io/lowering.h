@@ -63,6 +63,8 @@ class Lowering : public Arguments {
   }
   V Swap(const V& x, int64_t rank, int64_t a, int64_t b);
   V Slice(const V& x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
+  // x has this shape, and gets zeros at the end of its last axis, up to `size`.
+  V ZeroPadded(const V& x, Shape shape, int64_t size, DType dtype);
   V Reduce(const std::string& kind, const V& x, const Axes& axes, bool keep);
   V Where(const V& condition, const V& a, const V& b);
   V Scaled(const V& x, double factor) { return factor == 1 ? x : Emit("Mul", {x, Number(factor)}); }
@@ -85,8 +87,17 @@ struct Results : Vs {
 };
 using Lowerings = std::map<std::string, std::function<Results(Lowering&)>>;
 
+// What the standard and the contrib operators share.
+double AttentionScale(const Lowering& l);
+// `attn_mask` as numbers to add to scores of this shape, with the scores' last two sizes.
+V AttentionBias(Lowering& l, const Shape& scores);
+// Emits a RotaryEmbedding, whose two forms take their inputs in different orders.
+V Rotary(Lowering& l, bool contrib);
+
 void AddPointwise(Lowerings& table);
 void AddLayers(Lowerings& table);
+void AddAttention(Lowerings& table);
+void AddContrib(Lowerings& table);
 void AddSpatial(Lowerings& table);
 void AddTensorOps(Lowerings& table);
 

@@ -15,12 +15,9 @@ namespace opsieve {
 
 // Stands for a dynamic dimension in the shape of an input.
 inline constexpr int64_t kOpenSize = -1;
-// The name of the input that an If wrapper reads, which must be fed `true`. A constant condition
-// would be folded away.
-inline constexpr const char* kOnnxCondition = "opsieve_condition";
 
 struct OnnxNode {
-  std::string type;
+  std::string type;                 // After its domain and a dot, unless that is the standard one.
   std::vector<std::string> inputs;  // An empty name stands for an absent one.
   std::vector<std::string> outputs;
   Named<Attr> attrs;

@@ -30,17 +30,14 @@ class ModelChecker {
     if (interrupted) return absl::CancelledError("interrupted");
     ++nodes_;
     if (options_.on_progress) options_.on_progress({0, nodes_, places_.size(), node.type});
-    std::string why_not =
-        node.op == nullptr ? node.why_not : "the target has no kernel for " + node.op->name;
-    for (Tally& tally : results_.tallies) {
-      if (tally.kernel.op != node.op) continue;
-      OPSIEVE_ASSIGN_OR_RETURN(reason, Check(node, tally));
-      if (!why_not.empty()) why_not = reason;
+    std::string why_not = node.why_not;
+    bool selected = !options_.globs || options_.globs->empty();
+    for (const NodeCase& each : node.cases) {
+      OPSIEVE_ASSIGN_OR_RETURN(reason, CheckOnEachKernel(node, each));
+      if (why_not.empty()) why_not = reason;
+      selected = selected || Selects(options_, *each.op);
     }
-    const bool selects_ops = options_.globs && !options_.globs->empty();
-    if (why_not == kNotSelected ||
-        (selects_ops && (node.op == nullptr || !Selects(options_, *node.op))))
-      ++unselected_;
+    if (why_not == kNotSelected || (!selected && !why_not.empty())) ++unselected_;
     if (!why_not.empty()) ++untested_[{node.type, why_not}];
     return absl::OkStatus();
   }
@@ -69,15 +66,25 @@ class ModelChecker {
   }
 
  private:
-  // Returns the reason why the node was not tested, or an empty string if it was.
-  absl::StatusOr<std::string> Check(const ModelNode& node, Tally& tally) {
+  // These return the reason why the case was not tested, or an empty string if it was.
+  absl::StatusOr<std::string> CheckOnEachKernel(const ModelNode& node, const NodeCase& each) {
+    std::string why_not = "the target has no kernel for " + each.op->name;
+    for (Tally& tally : results_.tallies) {
+      if (tally.kernel.op != each.op) continue;
+      OPSIEVE_ASSIGN_OR_RETURN(reason, Check(node, each.valid, tally));
+      if (!why_not.empty()) why_not = reason;
+    }
+    return why_not;
+  }
+
+  absl::StatusOr<std::string> Check(const ModelNode& node, const ValidCase& valid, Tally& tally) {
     const Subject subject{&target_, &tally.kernel, options_.properties, options_.target.timeout};
     if (!SelectedDomain(tally.kernel, options_)) return kNotSelected;
-    if (triage_.Skips(subject, node.valid, tally)) return "left out for a known failure";
+    if (triage_.Skips(subject, valid, tally)) return "left out for a known failure";
     OPSIEVE_ASSIGN_OR_RETURN(examinations,
-                             ExamineRepeatedly(subject, {&node.valid, 1}, options_.repeat));
+                             ExamineRepeatedly(subject, {&valid, 1}, options_.repeat));
     const Examination& examination = examinations[0];
-    if (triage_.Record(subject, node.valid, examination, tally, /*drawn=*/false).shrinking >
+    if (triage_.Record(subject, valid, examination, tally, /*drawn=*/false).shrinking >
         Seconds(0)) {
       // The finding that Record just added is the last in the list.
       Finding& finding = triage_.Locked(std::mem_fn(&Findings::all)).back();
@@ -123,18 +130,19 @@ absl::Status SaveModelSeeds(const std::filesystem::path& model,
   if (!read.ok()) return Within(model.string(), read.status());
   std::set<std::string> seen;
   return WalkModel(*std::move(read), 0, [&](const ModelNode& node) {
-    if (node.op == nullptr) return absl::OkStatus();
-    CaseFile file{node.op, node.valid};
-    std::string kind = node.op->name;
-    for (const auto& [name, attr] : file.valid.c.attrs) kind += ToString(attr);
-    for (auto& [name, input] : file.valid.c.inputs) {
-      kind += TypeText(input.dtype, input.shape);
-      for (size_t i = kShortPeriod; i < input.values.size(); ++i)
-        input.values[i] = input.values[i - kShortPeriod];
+    for (const auto& [op, valid] : node.cases) {
+      CaseFile file{op, valid};
+      std::string kind = op->name;
+      for (const auto& [name, attr] : file.valid.c.attrs) kind += ToString(attr);
+      for (auto& [name, input] : file.valid.c.inputs) {
+        kind += TypeText(input.dtype, input.shape);
+        for (size_t i = kShortPeriod; i < input.values.size(); ++i)
+          input.values[i] = input.values[i - kShortPeriod];
+      }
+      if (seen.insert(kind).second)
+        OPSIEVE_RETURN_IF_ERROR(SaveUnderOwnName(folder, op->name, CaseFileText(file)).status());
     }
-    return seen.insert(kind).second
-               ? SaveUnderOwnName(folder, node.op->name, CaseFileText(file)).status()
-               : absl::OkStatus();
+    return absl::OkStatus();
   });
 }
 

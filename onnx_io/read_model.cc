@@ -4,6 +4,8 @@
 #include <cstring>
 #include <fstream>
 #include <map>
+#include <numeric>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "core/codec.h"
@@ -25,6 +27,19 @@ void SetBits(Tensor& tensor, int64_t i, uint64_t bits) {
   }
 }
 
+// The value of a Constant that holds numbers, not a tensor.
+std::optional<Tensor> ListedConstant(const onnx::AttributeProto& attr) {
+  if (attr.name() == "value_float") return Tensor{.values = {attr.f()}};
+  if (attr.name() == "value_int") return Tensor{.dtype = DType::kInt64, .ints = {attr.i()}};
+  if (attr.name() == "value_floats")
+    return Tensor{.shape = {attr.floats_size()},
+                  .values = {attr.floats().begin(), attr.floats().end()}};
+  if (attr.name() != "value_ints") return std::nullopt;
+  return Tensor{.dtype = DType::kInt64,
+                .shape = {attr.ints_size()},
+                .ints = {attr.ints().begin(), attr.ints().end()}};
+}
+
 class ModelReader {
  public:
   explicit ModelReader(const fs::path& path)
@@ -43,6 +58,10 @@ class ModelReader {
     for (const onnx::TensorProto& constant : proto.graph().initializer()) {
       OPSIEVE_ASSIGN_OR_RETURN(tensor, ReadTensor(constant));
       if (tensor) model.constants.Set(constant.name(), *std::move(tensor));
+    }
+    for (const onnx::SparseTensorProto& constant : proto.graph().sparse_initializer()) {
+      OPSIEVE_ASSIGN_OR_RETURN(tensor, ReadSparse(constant));
+      if (tensor) model.constants.Set(constant.values().name(), *std::move(tensor));
     }
     for (const onnx::ValueInfoProto& input : proto.graph().input()) {
       const auto& type = input.type().tensor_type();
@@ -71,11 +90,18 @@ class ModelReader {
         .outputs = {proto.output().begin(), proto.output().end()},
         .name = proto.name()};
     for (const onnx::AttributeProto& attr : proto.attribute()) {
-      if (attr.has_f()) node.attrs.Set(attr.name(), double{attr.f()});
-      if (attr.has_i()) node.attrs.Set(attr.name(), int64_t{attr.i()});
+      // A writer may leave out a field that is 0 or empty, so the type says which one it means.
+      using Type = onnx::AttributeProto;
+      if (attr.has_f() || attr.type() == Type::FLOAT) node.attrs.Set(attr.name(), double{attr.f()});
+      if (attr.has_i() || attr.type() == Type::INT) node.attrs.Set(attr.name(), int64_t{attr.i()});
       if (attr.has_s()) node.attrs.Set(attr.name(), attr.s());
-      if (!attr.ints().empty())
+      if (!attr.ints().empty() || attr.type() == Type::INTS)
         node.attrs.Set(attr.name(), Ints(attr.ints().begin(), attr.ints().end()));
+      if (node.type == "Constant") node.value = ListedConstant(attr);
+      if (attr.has_sparse_tensor()) {
+        OPSIEVE_ASSIGN_OR_RETURN(dense, ReadSparse(attr.sparse_tensor()));
+        node.value = std::move(dense);
+      }
       if (!attr.has_t()) continue;
       OPSIEVE_ASSIGN_OR_RETURN(tensor, ReadTensor(attr.t()));
       node.value = std::move(tensor);
@@ -101,17 +127,46 @@ class ModelReader {
     return bytes;
   }
 
-  absl::StatusOr<std::optional<Tensor>> ReadTensor(const onnx::TensorProto& proto) {
-    const std::optional<DType> dtype = DTypeOfOnnx(proto.data_type());
-    if (!dtype) return std::nullopt;
-    const Shape shape(proto.dims().begin(), proto.dims().end());
+  absl::Status Count(const std::string& name, const Shape& shape) {
     double product = Rank(shape) <= kMaxRank ? 1 : kInf;
     for (const int64_t size : shape)
       product *= size < 0 ? kInf : static_cast<double>(std::max<int64_t>(size, 1));
     elements_ += product > kMaxElements ? 0 : Numel(shape);
-    if (product > kMaxElements || elements_ > kMaxSpan)
-      return Error("tensor ", proto.name(),
-                   " is past the limit of 2^26 elements, or of 2^28 in all");
+    if (product <= kMaxElements && elements_ <= kMaxSpan) return absl::OkStatus();
+    return Error("tensor ", name, " is past the limit of 2^26 elements, or of 2^28 in all");
+  }
+
+  // Each value has one flat index, or one for each axis.
+  absl::StatusOr<std::optional<Tensor>> ReadSparse(const onnx::SparseTensorProto& proto) {
+    OPSIEVE_ASSIGN_OR_RETURN(values, ReadTensor(proto.values()));
+    OPSIEVE_ASSIGN_OR_RETURN(indices, ReadTensor(proto.indices()));
+    if (!values || !indices) return std::nullopt;
+    const Shape shape(proto.dims().begin(), proto.dims().end());
+    OPSIEVE_RETURN_IF_ERROR(Count(proto.values().name(), shape));
+    const Ints steps = indices->rank() == 1 ? Ints{1} : ContiguousStrides(shape);
+    const absl::Status unfit =
+        Error("tensor ", proto.values().name(), " has indices that do not fit");
+    if (std::ssize(indices->ints) != values->numel() * Rank(steps)) return unfit;
+    Tensor dense = Tensor::Zeros(values->dtype, shape);
+    for (int64_t i = 0; i < values->numel(); ++i) {
+      const uint64_t place =
+          std::inner_product(steps.begin(), steps.end(), indices->ints.begin() + i * Rank(steps),
+                             uint64_t{0}, std::plus<uint64_t>(), std::multiplies<uint64_t>());
+      if (std::cmp_greater_equal(place, dense.numel())) return unfit;
+      if (IsIntegral(dense.dtype)) {
+        dense.ints[place] = values->ints[i];
+      } else {
+        dense.values[place] = values->values[i];
+      }
+    }
+    return dense;
+  }
+
+  absl::StatusOr<std::optional<Tensor>> ReadTensor(const onnx::TensorProto& proto) {
+    const std::optional<DType> dtype = DTypeOfOnnx(proto.data_type());
+    if (!dtype) return std::nullopt;
+    const Shape shape(proto.dims().begin(), proto.dims().end());
+    OPSIEVE_RETURN_IF_ERROR(Count(proto.name(), shape));
     const int64_t count = Numel(shape);
     const int64_t width = ByteSize(*dtype);
     const bool external = proto.data_location() == onnx::TensorProto::EXTERNAL;

@@ -1,9 +1,12 @@
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "core/codec.h"
 #include "onnx_io/model.h"
 
@@ -11,6 +14,7 @@ namespace opsieve {
 namespace {
 
 constexpr int64_t kIrVersion = 10;
+constexpr const char* kContribDomain = "com.microsoft";
 // The numbers of ONNX's TensorProto.DataType, for the dtypes that are read and written.
 constexpr auto kOnnxTypes = std::to_array<std::pair<DType, int64_t>>({{DType::kFloat64, 11},
                                                                       {DType::kFloat32, 1},
@@ -66,7 +70,10 @@ void Write(const std::string& name, const Attr& attr, onnx::AttributeProto& prot
 
 onnx::NodeProto& AddNode(const OnnxNode& node, onnx::GraphProto& graph) {
   onnx::NodeProto& proto = *graph.add_node();
-  proto.set_op_type(node.type);
+  absl::string_view type = node.type;
+  if (absl::ConsumePrefix(&type, absl::StrCat(kContribDomain, ".")))
+    proto.set_domain(kContribDomain);
+  proto.set_op_type(std::string(type));
   for (const std::string& input : node.inputs) proto.add_input(input);
   for (const std::string& output : node.outputs) proto.add_output(output);
   for (const auto& [name, attr] : node.attrs) Write(name, attr, *proto.add_attribute());
@@ -140,6 +147,13 @@ std::string ModelBytes(const OnnxModel& model) {
   proto.set_ir_version(kIrVersion);
   proto.set_producer_name("opsieve");
   proto.add_opset_import()->set_version(model.opset);
+  if (std::ranges::any_of(model.nodes, [](const OnnxNode& node) {
+        return node.type.starts_with(kContribDomain);
+      })) {
+    onnx::OperatorSetIdProto& contrib = *proto.add_opset_import();
+    contrib.set_domain(kContribDomain);
+    contrib.set_version(1);
+  }
   onnx::GraphProto& graph = *proto.mutable_graph();
   graph.set_name("case");
   for (const auto& [name, type] : model.inputs) Write(name, type, *graph.add_input());

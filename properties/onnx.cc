@@ -10,24 +10,14 @@ namespace {
 constexpr int64_t kMostElementsForAllModels = 1 << 13;
 
 std::vector<Variant> OtherModels(const Trial& trial) {
-  using enum OnnxOptions::Constants;
   std::vector<Variant> variants;
   if (!trial.kernel.Has(Trait::kOnnx)) return variants;
-  const auto add = [&](std::string label, const OnnxOptions& onnx) {
-    variants.push_back({.label = std::move(label), .options = {.onnx = onnx}});
-  };
-  add("without optimisation", {.optimized = false});
-  add("with its parameters embedded", {.embedded = kParameters});
-  if (InputElements(trial.valid.c) > kMostElementsForAllModels) return variants;
-  add("with its parameters embedded, without optimisation",
-      {.embedded = kParameters, .optimized = false});
-  add("folded into a constant", {.embedded = kAll});
-  add("with a dynamic batch, after a run of one sample", {.dynamic_batch = true});
-  add("inside an If", {.embedded = kParameters, .wrapper = OnnxOptions::kIf});
-  add("inside a Loop", {.wrapper = OnnxOptions::kLoop});
-  for (int64_t opset = kNewestOpset - 1; opset >= kOldestOpset; --opset) {
-    add(absl::StrCat("at opset ", opset),
-        {.opset = opset, .embedded = opset % 2 == 0 ? kFed : kParameters});
+  std::vector<OnnxForm> forms = OtherOnnxForms();
+  if (InputElements(trial.valid.c) > kMostElementsForAllModels) forms.resize(2);
+  for (auto& [label, options] : forms) {
+    // A contrib op is the same at every opset.
+    if (options.opset == kNewestOpset || !trial.kernel.Has(Trait::kContrib))
+      variants.push_back({.label = std::move(label), .options = {.onnx = options}});
   }
   return variants;
 }
@@ -47,6 +37,7 @@ Verdict JudgeOnnx(Trial& trial, std::span<const Variant> variants) {
     worst = Worse(worst, verdict);
   }
   if (worst.status != Verdict::kFailed && !variants.empty() && oldest > kOldestOpset &&
+      !trial.kernel.Has(Trait::kContrib) &&
       InputElements(trial.valid.c) <= kMostElementsForAllModels) {
     worst.text = absl::StrCat("opsets before ", oldest, " (declined)");
   }

@@ -1,6 +1,7 @@
 #include "repro/export.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -16,6 +17,12 @@ std::string Provenance(const CaseFile& file) {
                       failure.version.empty() ? failure.target : failure.version, ": ",
                       failure.message.empty() ? failure.kind.name() : failure.message,
                       failure.needs.empty() ? "" : "\nNeeds: ", failure.needs);
+}
+
+std::optional<std::string> KernelFile(const RecordedFailure& failure) {
+  const std::string path = failure.target.substr(0, failure.target.rfind(".py@")) +
+                           (absl::StrContains(failure.target, ".py@") ? ".py" : "");
+  return path.ends_with(".py") ? std::optional(path) : std::nullopt;
 }
 
 std::string GoogleTestSource(const CaseFile& file) {

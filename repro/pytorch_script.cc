@@ -155,13 +155,6 @@ std::string Comparison(const std::string& label, const std::string& got,
       "),\n");
 }
 
-// The file of a user's Python kernel, if the failure was one of those.
-std::optional<std::string> KernelFile(const RecordedFailure& failure) {
-  const std::string path = failure.target.substr(0, failure.target.rfind(".py@")) +
-                           (absl::StrContains(failure.target, ".py@") ? ".py" : "");
-  return path.ends_with(".py") ? std::optional(path) : std::nullopt;
-}
-
 // Loads the kernel and calls it. The inputs are made in a function, since their names are the
 // user's.
 std::string KernelCall(const CaseFile& file, const RecordedFailure& failure, const Answer& answer) {

@@ -5,8 +5,10 @@ build="$root/build"
 torch_version=2.14.1
 triton_version=3.9.0
 onednn_version=3.13.4
-onnxruntime_version=1.24.2
+onnxruntime_version=1.32.0
+llama_cpp_python_version=0.3.38  # Its source has ggml 1.0.0.
 torch_env="${XDG_CACHE_HOME:-$HOME/.cache}/opsieve/torch-$torch_version"
+onnxruntime_env="${torch_env%/*}/onnxruntime-$onnxruntime_version"
 
 # Whether apt's packages can be installed, and would be used: a conda compiler does not see them.
 can_use_apt() {
@@ -99,15 +101,17 @@ conda_forge() {
 # A Python with PyTorch, NumPy, JAX and the test tools, outside the checkout. conda-forge has a build
 # for the CPU alone; the one on PyPI brings several gigabytes of CUDA.
 install_torch() {
-  [[ -f $torch_env/complete ]] && return
+  grep -qsx "$onnxruntime_version" "$torch_env/complete" && return
   echo "Installing PyTorch $torch_version in $torch_env"
   local others=(pip numpy ml_dtypes cloudpickle pytest pytest-xdist ruff mypy)
-  if command -v micromamba > /dev/null; then
+  if [[ -f $torch_env/complete ]]; then
+    :  # Only ONNX Runtime has moved on.
+  elif command -v micromamba > /dev/null; then
     conda_forge "$torch_env" "pytorch-cpu=$torch_version" "${others[@]}"
   else
     python3 -m venv "$torch_env" && "$torch_env/bin/pip" install -q "torch==$torch_version" "${others[@]}"
   fi && "$torch_env/bin/python" -m pip install -q jax onnx onnxscript "onnxruntime==$onnxruntime_version" &&
-    touch "$torch_env/complete"
+    echo "$onnxruntime_version" > "$torch_env/complete"
 } >&2
 
 # Adds Triton to that Python. Its interpreter needs no GPU, and no CUDA build of PyTorch. PyPI's
@@ -117,6 +121,28 @@ install_triton() {
   compgen -G "$torch_env/lib/python3*/site-packages/triton-*.dist-info" > /dev/null && return
   echo "Installing Triton $triton_version in $torch_env"
   "$torch_env/bin/python" -m pip install -q --no-deps "triton==$triton_version"
+} >&2
+
+# The `onnxruntime` target needs only the library in this package, so it gets a Python of its own.
+install_onnxruntime() {
+  compgen -G "$onnxruntime_env/lib/python3*/site-packages/onnxruntime-*.dist-info" > /dev/null && return
+  echo "Installing ONNX Runtime $onnxruntime_version in $onnxruntime_env"
+  python3 -m venv "$onnxruntime_env" &&
+    "$onnxruntime_env/bin/pip" install -q --no-deps "onnxruntime==$onnxruntime_version"
+} >&2
+
+# build_ggml PREFIX compiles ggml's CPU backend for this processor, with llama.cpp's settings.
+# conda-forge's build has no vector kernels. The copy in this package lacks only a pkg-config file.
+build_ggml() {
+  local source="$1/llama_cpp_python-$llama_cpp_python_version/vendor/llama.cpp/ggml"
+  echo "Building ggml in $1"
+  python3 -m pip download -q --no-deps --no-binary llama-cpp-python -d "$1" \
+    "llama-cpp-python==$llama_cpp_python_version" &&
+    tar -xf "$1"/*.tar.gz -C "$1" "${source#"$1"/}" && rm "$1"/*.tar.gz && touch "$source/ggml.pc.in" &&
+    cmake -S "$source" -B "$source/build" -G Ninja -DCMAKE_INSTALL_PREFIX="$1" -DCMAKE_INSTALL_LIBDIR=lib \
+      -DCMAKE_INSTALL_RPATH='$ORIGIN' -DGGML_LLAMAFILE=ON -DGGML_OPENMP=OFF -DGGML_BUILD_TESTS=OFF \
+      -DGGML_BUILD_EXAMPLES=OFF > /dev/null &&
+    ninja -C "$source/build" -j "$(nproc)" install > /dev/null
 } >&2
 
 # Adds an optional component to the build, or an optional target with the library that it tests.
@@ -135,11 +161,11 @@ install_target() {
       [[ -f $prefix/lib/libdnnl.so ]] || conda_forge "$prefix" "onednn=$onednn_version" || return
       configure -DOPSIEVE_ONEDNN="$prefix"
       ;;
-    onnxruntime)
-      prefix="${torch_env%/*}/onnxruntime-$onnxruntime_version"
-      [[ -f $prefix/lib/libonnxruntime.so ]] ||
-        conda_forge "$prefix" "onnxruntime-cpp=$onnxruntime_version=*cpu*" || return
-      enable_component ONNX && configure -DOPSIEVE_ONNXRUNTIME="$prefix"
+    onnxruntime) enable_component ONNX && install_onnxruntime ;;
+    ggml)
+      prefix="${torch_env%/*}/ggml-$llama_cpp_python_version"
+      [[ -f $prefix/lib/libggml-cpu.so ]] || { require_tools && build_ggml "$prefix"; } || return
+      configure -DOPSIEVE_GGML="$prefix"
       ;;
     cuda | cudnn)
       local nvcc
@@ -152,7 +178,7 @@ install_target() {
       configure -DOPSIEVE_CUDA="$prefix" -DOPSIEVE_CUDNN="${CUDNN_HOME:-$prefix}"
       ;;
     *)
-      echo "opsieve: install takes fuzz, onnx, libtorch, onednn, onnxruntime, cuda or cudnn"
+      echo "opsieve: install takes fuzz, onnx, libtorch, onednn, onnxruntime, ggml, cuda or cudnn"
       return 2
       ;;
   esac

@@ -46,8 +46,10 @@ std::string HowToInstall(const BuiltInTarget& target) {
   return absl::StrCat(
       "It links a library of yours, so it has to be built with it, from opsieve's source:\n  "
       "CMAKE_ARGS=-D",
-      target.library_variable, "=PREFIX pip install SOURCE\n--target ", target.substitute,
-      " needs only Python packages");
+      target.library_variable, "=PREFIX pip install SOURCE",
+      target.substitute != nullptr
+          ? absl::StrCat("\n--target ", target.substitute, " needs only Python packages")
+          : "");
 }
 
 }  // namespace opsieve

@@ -17,7 +17,7 @@ struct BuiltInTarget {
   // OPSIEVE_TARGET_ARGUMENTS.
   const char* arguments = "";
   // For a target that links a library of the user's: the CMake variable that says where that is,
-  // and a target that tests much the same without it.
+  // and any target that tests much the same without it.
   const char* library_variable = nullptr;
   const char* substitute = nullptr;
 };
@@ -28,13 +28,14 @@ inline constexpr auto kBuiltInTargets = std::to_array<BuiltInTarget>({
     {"torch:compile", "python/opsieve/targets/pytorch_compile.py", "torch.compile on the CPU"},
     {"torch:onnx", "python/opsieve/targets/pytorch_onnx.py",
      "PyTorch's exporter, then ONNX Runtime"},
-    {"onnxruntime", "onnxruntime.so", "ONNX Runtime's C API, on the CPU", "", "OPSIEVE_ONNXRUNTIME",
-     "torch:onnx"},
+    {"onnxruntime", "onnxruntime.so",
+     "The ONNX Runtime that pip installed for --python, on the CPU"},
     {"libtorch", "libtorch.so", "PyTorch's C++ front end", "", "OPSIEVE_LIBTORCH", "torch"},
     {"onednn", "onednn.so", "oneDNN's primitives; onednn:avx2 and the like cap the instruction set",
      "sse41 avx avx2 avx2_vnni avx512_core avx512_core_vnni avx512_core_bf16 avx512_core_fp16 "
      "avx512_core_amx",
      "OPSIEVE_ONEDNN", "torch"},
+    {"ggml", "ggml.so", "ggml's CPU backend, as llama.cpp has it", "", "OPSIEVE_GGML"},
     {"cuda", "cuda.so", "opsieve's own CUDA kernels", "", "OPSIEVE_CUDA", "torch:cuda"},
     {"cudnn", "cudnn.so", "cuDNN and cuBLAS, called directly", "", "OPSIEVE_CUDNN", "torch:cuda"},
     {"torch:cuda", "python/opsieve/targets/pytorch_cuda.py",

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -17,6 +18,8 @@ namespace opsieve {
 namespace {
 
 using Words = std::vector<std::string>;
+
+constexpr const char* kNoDType = "none of its dtypes can be tested for ";
 
 Words Split(absl::string_view text) {
   return absl::StrSplit(text, absl::ByAnyChar(" ,"), absl::SkipEmpty());
@@ -40,7 +43,7 @@ absl::Status SetDTypes(Kernel& kernel, const Words& names) {
     kernel.domain.dtypes = kernel.op->dtypes;
   std::ranges::sort(kernel.domain.dtypes);
   if (!kernel.domain.dtypes.empty()) return absl::OkStatus();
-  return Error("none of its dtypes can be tested for ", kernel.op->name);
+  return Error(kNoDType, kernel.op->name);
 }
 
 // `mandatory` is {"*"} for a plug-in. A Python function may have further parameters of its own, so
@@ -175,13 +178,18 @@ absl::StatusOr<std::vector<Kernel>> ReadKernels(const wire::Hello& hello,
   for (int64_t position = 0; const wire::Declaration& declared : hello.kernels) {
     const bool every_op = std::string_view(declared.op) == "*";
     if (every_op && onnx_writer == nullptr) return Error(kBuiltWithoutOnnx);
-    for (const std::string& op : every_op ? onnx_writer->ops() : Words{declared.op}) {
+    const std::string_view traits = declared.traits;
+    const bool contrib =
+        std::ranges::count(Split(std::string(traits.substr(0, traits.find('\n')))), "contrib") > 0;
+    for (const std::string& op : every_op ? onnx_writer->ops(contrib) : Words{declared.op}) {
       Kernel kernel{.index = std::ssize(kernels),
                     .in_worker = position,
-                    .name = every_op ? op : declared.name,
+                    .name = every_op ? (contrib ? "contrib" : op) : declared.name,
                     .gpus = hello.gpus};
-      OPSIEVE_RETURN_IF_ERROR(
-          Within("kernel " + kernel.name, Declare(declared, DeclaredOp(op, references), kernel)));
+      const absl::Status declaring = Declare(declared, DeclaredOp(op, references), kernel);
+      // A runtime need not have a dtype for each op.
+      if (every_op && absl::StartsWith(declaring.message(), kNoDType)) continue;
+      OPSIEVE_RETURN_IF_ERROR(Within("kernel " + kernel.name, declaring));
       if (kernel.Has(Trait::kOnnx) && onnx_writer == nullptr) return Error(kBuiltWithoutOnnx);
       kernels.push_back(std::move(kernel));
     }

@@ -35,11 +35,12 @@ enum class Trait : uint8_t {
   kCompiles,
   kCapturable,
   kMaskedZeros,
+  kContrib,
 };
-inline constexpr std::array<const char*, 16> kTraitNames = {
-    "inplace",       "gradgrad",  "batched_gradients", "threads",     "cast", "reloaded",
-    "channels_last", "validates", "nondeterministic",  "forms",       "cpu",  "moved",
-    "onnx",          "compiles",  "capturable",        "masked_zeros"};
+inline constexpr std::array<const char*, 17> kTraitNames = {
+    "inplace",       "gradgrad",  "batched_gradients", "threads",      "cast",   "reloaded",
+    "channels_last", "validates", "nondeterministic",  "forms",        "cpu",    "moved",
+    "onnx",          "compiles",  "capturable",        "masked_zeros", "contrib"};
 
 // The numbers are those of the plug-in ABI.
 enum class Device : uint8_t { kCpu, kCuda };

@@ -4,9 +4,11 @@
 #include <cstring>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "core/names.h"
 #include "core/status.h"
 #include "worker/gpu_turns.h"
+#include "worker/onnx_options.h"
 #include "worker/process.h"
 #include "worker/sanitizers.h"
 #include "worker/worker_target.h"
@@ -16,9 +18,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kOnnxRuntime = "onnxruntime";
+
 absl::StatusOr<fs::path> Locate(const std::string& name) {
   if (const BuiltInTarget* built_in = FindBuiltIn(name)) {
     const fs::path file = RuntimeFolder() / built_in->file;
+    if (name == kOnnxRuntime && onnx_writer == nullptr) return Error(kBuiltWithoutOnnx);
     if (built_in->library_variable == nullptr || fs::exists(file)) return file;
     return Error("target ", built_in->name, " is not installed. ", HowToInstall(*built_in));
   }
@@ -57,6 +62,11 @@ absl::StatusOr<std::vector<std::string>> WorkerCommand(const std::string& name,
   std::vector<std::string> command = {runtime / "opsieve-worker", file};
   if (file.extension() == ".py") {
     command = PythonCommand("worker", file, options);
+  } else if (name == kOnnxRuntime &&
+             absl::StrContains(fs::path(options.python).filename().string(), ".so")) {
+    Prepend(command, {"env", "OPSIEVE_TARGET_ARGUMENTS=" + fs::absolute(options.python).string()});
+  } else if (name == kOnnxRuntime) {
+    Prepend(command, {options.python, runtime / "python/with_onnxruntime.py"});
   } else if (built_in == nullptr) {
     OPSIEVE_ASSIGN_OR_RETURN(settings, SanitizerEnvironment(file));
     for (const std::string& setting : settings) Prepend(command, {"env", setting});
@@ -93,7 +103,12 @@ absl::StatusOr<std::unique_ptr<Target>> OpenTarget(const std::string& name,
   if (const size_t at = name.find('@'); at != std::string::npos && !fs::exists(name)) {
     TargetOptions other = options;
     other.python = name.substr(at + 1);
-    return OpenTarget(name.substr(0, at), other);
+    const std::string plain = name.substr(0, at);
+    OPSIEVE_ASSIGN_OR_RETURN(file, Locate(plain));
+    if (file.extension() != ".py" && plain != kOnnxRuntime)
+      return Error("target ", plain, " runs under no Python, so @", other.python,
+                   " would change nothing");
+    return OpenTarget(plain, other);
   }
   if (options.interpret_triton && FindBuiltIn(name) != nullptr) {
     TargetOptions plain = options;

@@ -39,18 +39,12 @@ int64_t SeedOf(const ValidCase& valid) {
   return static_cast<int64_t>(seed >> 33);
 }
 
-bool IsFinite(const Case& c) {
-  return std::ranges::all_of(c.inputs, [](const auto& input) {
-    return std::ranges::all_of(input.second.values, [](double x) { return std::isfinite(x); });
-  });
-}
-
 // The attribute `onnx` holds the model's bytes, or as a text why there is no model.
 void WriteOnnxAttr(wire::Writer& request, const Invocation& call) {
+  OnnxOptions options = call.options->onnx;
+  options.contrib = call.kernel->Has(Trait::kContrib);
   const absl::StatusOr<std::string> model =
-      IsFinite(call.valid->c)
-          ? onnx_writer->write(*call.kernel->op, *call.valid, call.options->onnx)
-          : Error("ONNX does not say what most operators make of NaN and infinities");
+      onnx_writer->write(*call.kernel->op, *call.valid, options);
   if (!model.ok()) return WriteAttr(request, "onnx", std::string(model.status().message()));
   request.Text("onnx");
   request.Word(wire::kBytes);
@@ -73,7 +67,13 @@ Named<Attr> Extras(const Invocation& call) {
   if (options.most_programs > 0) extras.Set("call.most_programs", options.most_programs);
   if (options.tiling.repeats > 1 && call.kernel->interpreted) extras.Set("call.huge", true);
   if (call.kernel->Has(Trait::kOnnx)) {
-    extras.Set("optimized", call.options->onnx.optimized);
+    std::vector<std::string> fed = call.valid->c.inputs.names();
+    const Arguments arguments(*call.kernel->op, call.valid->c);
+    std::erase_if(fed,
+                  [&](const std::string& name) { return !options.onnx.Feeds(arguments, name); });
+    if (options.onnx.wrapper == OnnxOptions::kIf) fed.emplace_back(kOnnxCondition);
+    extras.Set("fed", absl::StrJoin(fed, " "));
+    extras.Set("optimized", options.onnx.optimized);
   } else if (call.kernel->op->is_graph()) {
     extras.Set("graph", ProgramJson(*plan.program));
   }

@@ -122,8 +122,10 @@ const auto& CaseAttributes() {
           [](A a, V v) {
             return std::ranges::all_of(v.c.inputs, [&](const auto& input) {
               const Param* param = a.op().Find(input.first);
-              const bool selects = IsIntegral(input.second.dtype) && param != nullptr &&
-                                   (param->is_mask() || !param->differentiable());
+              const bool computes_integers = std::ranges::any_of(a.op().dtypes, IsIntegral);
+              const bool selects =
+                  IsIntegral(input.second.dtype) && param != nullptr &&
+                  (param->is_mask() || !param->differentiable() || !computes_integers);
               return selects || input.second.dtype == a.dtype();
             });
           }}},

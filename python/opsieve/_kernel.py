@@ -77,6 +77,8 @@ def kernel(
     """Registers the decorated function as a kernel for `op`, and leaves it as it is."""
     if framework not in ("torch", "numpy", "jax"):
         raise ValueError(f'framework must be "torch", "numpy" or "jax", not {framework!r}')
+    if op == "*" and framework != "numpy":
+        raise ValueError('a kernel for "*" runs ONNX models, and needs framework="numpy"')
     if device not in ("cpu", "cuda"):
         raise ValueError(f'device must be "cpu" or "cuda", not {device!r}')
     if device == "cuda" and framework != "torch":

@@ -69,6 +69,8 @@ absl::Status ReadEntry(const std::string& key, const std::string& text, Rule& ru
   if (key == "device") return OneOf("device", text, {"cpu", "cuda"}, rule.devices);
   if (key == "target") {
     rule.targets.push_back(text);
+  } else if (key == "kernel") {
+    rule.kernels.push_back(text);
   } else if (key == "kind") {
     rule.kinds.emplace_back(text);
   } else if (key == "reason") {
@@ -93,8 +95,8 @@ absl::Status ReadEntry(const std::string& key, const std::string& text, Rule& ru
 
 absl::Status ReadRule(const toml::table& table, Rule& rule) {
   // `when` comes after `op`, whose names it uses.
-  const Texts keys = {"target", "version", "op",   "property", "kind",
-                      "dtype",  "device",  "when", "reason"};
+  const Texts keys = {"target", "version", "op",     "kernel", "property",
+                      "kind",   "dtype",   "device", "when",   "reason"};
   Texts all = {"skip", "half_arithmetic", "wrong_values", "max_error", "max_share"};
   all.insert(all.end(), keys.begin(), keys.end());
   OPSIEVE_RETURN_IF_ERROR(AllowOnly(table, all));

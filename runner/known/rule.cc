@@ -49,7 +49,8 @@ bool Rule::Names(const Op& op) const {
 }
 
 bool Rule::Covers(const Kernel& kernel, const ValidCase& valid) const {
-  return Names(*kernel.op) && Admits(dtypes, Arguments(*kernel.op, valid.c).dtype()) &&
+  return Names(*kernel.op) && Admits(kernels, kernel.name) &&
+         Admits(dtypes, Arguments(*kernel.op, valid.c).dtype()) &&
          Admits(devices, kernel.device == Device::kCuda ? "cuda" : "cpu") &&
          (!when || when->Holds(*kernel.op, valid));
 }

@@ -36,6 +36,7 @@ struct Rule {
   std::vector<std::string> targets;  // Globs.
   std::vector<VersionBound> versions;
   std::vector<const Op*> ops;
+  std::vector<std::string> kernels;
   Properties properties;
   std::vector<FailureKind> kinds;
   std::vector<DType> dtypes;

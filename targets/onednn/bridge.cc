@@ -1,13 +1,9 @@
 #include "targets/onednn/bridge.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstring>
-#include <deque>
-#include <new>
 #include <utility>
+
+#include "targets/temporaries.h"
 
 namespace opsieve::onednn {
 namespace {
@@ -20,46 +16,8 @@ dnnl::stream& Stream() {
   return *stream;
 }
 
-// A buffer for one temporary, which ends at a guard page. On the heap, a primitive that overran it
-// would crash some later call instead of its own.
-class Fenced {
- public:
-  Fenced() = default;
-  Fenced(const Fenced&) = delete;
-  Fenced& operator=(const Fenced&) = delete;
-  ~Fenced() { Release(); }
-
-  void* Take(size_t bytes) {
-    bytes = (bytes + 63) / 64 * 64;
-    if (start_ == nullptr || bytes > capacity_) {
-      Release();
-      capacity_ = (2 * bytes / page_ + 1) * page_;
-      void* start = mmap(nullptr, capacity_ + page_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-      if (start == MAP_FAILED) throw std::bad_alloc();
-      start_ = static_cast<char*>(start);
-      if (mprotect(start_, capacity_, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
-    }
-    // 0xff bytes are a NaN in every float dtype, so an element left unwritten is noticed.
-    return std::memset(start_ + capacity_ - bytes, 0xff, bytes);
-  }
-
- private:
-  void Release() {
-    if (start_ != nullptr) munmap(std::exchange(start_, nullptr), capacity_ + page_);
-  }
-
-  size_t page_ = sysconf(_SC_PAGESIZE);
-  size_t capacity_ = 0;
-  char* start_ = nullptr;
-};
-
-size_t temporaries_in_use = 0;
-
-// The memory is valid until the next kernel call, which reuses it.
 dnnl::memory Temporary(const Desc& desc) {
-  static auto* const rooms = new std::deque<Fenced>;
-  if (temporaries_in_use == rooms->size()) rooms->emplace_back();
-  return {desc, Engine(), (*rooms)[temporaries_in_use++].Take(desc.get_size())};
+  return {desc, Engine(), Temporaries().Take(desc.get_size())};
 }
 
 Type TypeOf(const TensorView& view) {
@@ -237,7 +195,7 @@ Desc SourceLayout(const Desc& real, const std::function<dnnl::primitive_desc(con
 }
 
 Call::Status Attempt(Call& call, Pass pass) {
-  temporaries_in_use = 0;
+  Temporaries().Reuse();
   try {
     pass(call);
   } catch (const Decline& decline) {

@@ -1,6 +1,7 @@
 """Calls one registered function with the tensors of a request. Each framework has a subclass."""
 
 import functools
+import importlib
 import json
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -34,6 +35,15 @@ class Adapter:
             kernel.op, "inputs", ()
         )
         self._traits = [*kernel.traits, *["inplace"] * ("inplace" in self._signature.names)]
+        self._runs_models = kernel.op == "*"
+        if self._runs_models:
+            if (
+                not {"onnx", "inputs"}
+                <= {*self._signature.names}
+                <= {"onnx", "inputs", "optimized"}
+            ):
+                raise TypeError('a kernel for "*" takes onnx and inputs, and may take optimized')
+            self._traits.append("onnx")
         self._backward = Backward.NONE if kernel.backward is None else Backward.PROMISED
         # A dtype that the framework lacks, or a missing package, is an error of loading.
         for name in set(kernel.dtypes).intersection(DTYPE_NAMES):
@@ -57,8 +67,8 @@ class Adapter:
             kernel.name,
             kernel.op if isinstance(kernel.op, str) else f"@{references.index(kernel.op)}",
             " ".join(kernel.dtypes),
-            " ".join(signature.names + ["*"] * signature.takes_all),
-            " ".join(signature.mandatory),
+            " ".join(signature.names + ["*"] * (signature.takes_all or self._runs_models)),
+            "" if self._runs_models else " ".join(signature.mandatory),
             kernel.accuracy,
             kernel.accumulate,
             "\n".join(line.replace("\n", " ") for line in [" ".join(self._traits), *lines]),
@@ -85,7 +95,19 @@ class Adapter:
                     attrs[name] = self._framework.dtype(value)
         return graph
 
+    def _gather_model(self, call: Call) -> None:
+        call.arguments = dict(call.attributes)
+        if isinstance(reason := call.arguments["onnx"], str):
+            raise Unsupported(reason)
+        views = {placed.name: self._framework.view(placed) for placed in call.placed_inputs}
+        # The only input of a model that is not the case's is the condition of an If.
+        true = importlib.import_module("numpy").array(True)
+        fed = call.attributes["fed"].split()
+        call.arguments["inputs"] = {name: views.get(name, true) for name in fed}
+
     def _gather_arguments(self, call: Call) -> None:
+        if self._runs_models:
+            return self._gather_model(call)
         call.arguments = call.attributes | {
             "manner": call.manner,
             "inplace": call.manner == "inplace",
