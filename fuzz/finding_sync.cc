@@ -34,7 +34,8 @@ absl::StatusOr<bool> FindingSync::Save(const TargetOptions& options) {
     OPSIEVE_RETURN_IF_ERROR(SaveRepro(finding, results_, options, campaign_.repros()));
     seen_.insert(finding.repro);
     notify_(absl::StrCat("found ", finding.op->name, " · ", finding.signature.property->name, " · ",
-                         finding.signature.kind.name(), ": ", finding.repro));
+                         finding.signature.kind.name(), " [", Name(finding.severity),
+                         "]: ", finding.repro));
     saved = true;
   }
   // Another job may have met the same bug meanwhile, and many more are about to.

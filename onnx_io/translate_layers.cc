@@ -12,12 +12,13 @@ Tensor ReadGemm(S& s) {
   const double alpha = s.Get("alpha", 1.0);
   const double beta = s.Get("beta", 1.0);
   const auto operand = [&](size_t position, const char* transposed) {
-    return s.Int(transposed, 0) == 0 ? s[position]
-                                     : s.Unary("permute", s[position], {{"dims", Ints{1, 0}}});
+    return s.Int(transposed, 0) == 0
+               ? s[position]
+               : s.Unary("transpose", s[position], {{"dim0", int64_t{-1}}, {"dim1", int64_t{-2}}});
   };
   const Tensor a = operand(0, "transA");
   const Tensor* c = s.Optional(2);
-  if (s.Int("transB", 0) != 0 && alpha == 1 && beta == 1 &&
+  if (s.Int("transB", 0) != 0 && s[1].rank() == 2 && alpha == 1 && beta == 1 &&
       (c == nullptr || c->shape == Sublist(s[1].shape, 0, 1)))
     return s.Call("linear", {{"input", &a}, {"weight", &s[1]}, {"bias", c}});
   const Tensor b = operand(1, "transB");
@@ -28,6 +29,11 @@ Tensor ReadGemm(S& s) {
                ? Attr(static_cast<int64_t>(x))
                : x;
   };
+  if (a.rank() != 2 || b.rank() != 2) {
+    const Tensor product =
+        s.Binary("add", zero, s.Binary("matmul", a, b), {{"alpha", scalar(alpha)}});
+    return c != nullptr ? s.Binary("add", product, *c, {{"alpha", scalar(beta)}}) : product;
+  }
   return s.Call("addmm", {{"input", c != nullptr ? c : &zero}, {"mat1", &a}, {"mat2", &b}},
                 {{"alpha", scalar(alpha)}, {"beta", scalar(beta)}});
 }
@@ -109,12 +115,36 @@ Tensor ReducedBy(S& s, const std::string& op, Tensor x) {
   std::ranges::sort(axes, std::greater());
   const bool keeps = s.Int("keepdims", 1) != 0;
   const DType dtype = x.dtype;
+  if ((op == "max" || op == "min") && x.numel() == 0) {
+    // The extreme of nothing is the other end of the dtype's range.
+    S::Require(IsFloat(dtype), "an extreme of no integers");
+    const Tensor none = s.Unary("sum", x, {{"dim", axes}, {"keepdim", keeps}});
+    return s.Unary("fill", none, {{"value", op == "max" ? -kInf : kInf}});
+  }
   if (op == "max" || op == "min") {
     for (const int64_t axis : axes) x = s.Unary(op, x, {{"dim", axis}, {"keepdim", keeps}});
     return x;
   }
   if (op != "sum" && IsIntegral(dtype)) x = s.As(x, DType::kFloat64);
   return s.As(s.Unary(op, x, {{"dim", axes}, {"keepdim", keeps}}), dtype);
+}
+
+// The catalogue's op may pick any of equal elements, and ONNX's picks the first.
+Tensors ReadTopK(S& s) {
+  const int64_t axis = S::Axis(s.Int("axis", -1), s[0].rank());
+  Tensors results =
+      s.CallForAll("topk", {{"input", &s[0]}},
+                   {{"k", s.Number("k", 1)}, {"dim", axis}, {"largest", s.Int("largest", 1) != 0}});
+  const int64_t step = Numel(Sublist(s[0].shape, axis + 1));
+  const int64_t k = results[0].shape[axis];
+  for (int64_t i = 0; i < results[0].numel(); ++i) {
+    const int64_t row = i / (k * step) * s[0].shape[axis] * step + i % step;
+    const bool repeats = i / step % k > 0 && SameElement(results[0], i, results[0], i - step);
+    int64_t at = repeats ? results[1].ints[i - step] + 1 : 0;
+    while (at < s[0].shape[axis] && !SameElement(s[0], row + at * step, results[0], i)) ++at;
+    if (at < s[0].shape[axis]) results[1].ints[i] = at;
+  }
+  return results;
 }
 
 void AddReductionReaders(Translators& t) {
@@ -140,12 +170,7 @@ void AddReductionReaders(Translators& t) {
       return found;
     };
   }
-  t["TopK"] = [](S& s) {
-    return s.CallForAll("topk", {{"input", &s[0]}},
-                        {{"k", s.Number("k", 1)},
-                         {"dim", s.Int("axis", -1)},
-                         {"largest", s.Int("largest", 1) != 0}});
-  };
+  t["TopK"] = ReadTopK;
   t["CumSum"] = [](S& s) {
     S::Require(s[1].ints.size() == 1, "such an axis");
     const int64_t axis = S::Axis(s[1].ints[0], s[0].rank());

@@ -198,7 +198,7 @@ Tensor ReadGlobalPool(S& s, const char* stem) {
 Tensor ReadPad(S& s) {
   const Ints pads = s.List("pads", 1);
   const Ints axes = s.List("axes", 3, AxisRange(0, s[0].rank()));
-  S::Require(pads.size() == 2 * axes.size(), "such lists");
+  S::Require(!pads.empty() && pads.size() == 2 * axes.size(), "such lists");
   Ints before(s[0].rank(), 0);
   Ints after = before;
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -207,13 +207,22 @@ Tensor ReadPad(S& s) {
         std::clamp(pads[i + axes.size()], -kMaxElements, kMaxElements);
   }
   const std::string mode = s.Word("mode", "constant");
-  if (mode == "constant") return PaddedBy(s, s[0], before, after, s.Number("value", 2));
+  Ints cut_before = before;
+  Ints cut_after = after;
+  for (Ints* cut : {&cut_before, &cut_after})
+    std::ranges::for_each(*cut, [](int64_t& n) { n = std::min<int64_t>(n, 0); });
+  for (Ints* added : {&before, &after})
+    std::ranges::for_each(*added, [](int64_t& n) { n = std::max<int64_t>(n, 0); });
+  const auto cropped = [&](const Tensor& x) {
+    return std::ranges::min(pads) < 0 ? PaddedBy(s, x, cut_before, cut_after) : x;
+  };
+  if (mode == "constant") return cropped(PaddedBy(s, s[0], before, after, s.Number("value", 2)));
   // The catalogue's other modes take only some ranks and widths, so these pick their elements.
-  Tensor x = s[0];
+  Tensor x = cropped(s[0]);
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const int64_t size = x.shape[axis];
     if (before[axis] == 0 && after[axis] == 0) continue;
-    S::Require(size > 0 && size + before[axis] + after[axis] >= 0, "padding of nothing");
+    S::Require(size > 0, "padding of nothing");
     const int64_t period = mode == "wrap" ? size : std::max<int64_t>(2 * size - 2, 1);
     Tensor index = IndexTensor(IndexRange(-before[axis], size + after[axis]));
     for (int64_t& at : index.ints) {

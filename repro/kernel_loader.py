@@ -1,9 +1,14 @@
 import ctypes
 import importlib
 import inspect
+import os
 import sys
 import types
 from pathlib import Path
+
+HAS_GPU = torch.cuda.device_count() > 0
+if not HAS_GPU:
+    os.environ.setdefault("TRITON_INTERPRET", "1")
 
 
 def load_kernel(path, op, position):

@@ -36,6 +36,25 @@ def strided(source, strides, offset):
     return storage.as_strided(source.shape, strides, offset)
 )";
 
+constexpr const char* kFenced = R"(
+
+def fenced(source):
+    """A copy between two pages that may not be touched, so that a stray access is a segfault."""
+    import ctypes, faulthandler, mmap
+
+    faulthandler.enable()
+    size, page = source.untyped_storage().nbytes(), mmap.PAGESIZE
+    if size == 0 or source.device.type != "cpu":
+        return source
+    room = (size // page + 1) * page
+    memory = torch.frombuffer(mmap.mmap(-1, room + 2 * page), dtype=torch.uint8)
+    for start in (0, page + room):
+        ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.data_ptr() + start), page, 0)
+    storage = memory[page + PLACE :][:size].view(source.dtype)
+    storage.copy_(source.as_strided([size // source.element_size()], [1], 0))
+    return storage.as_strided(source.shape, source.stride(), storage.storage_offset() + source.storage_offset())
+)";
+
 constexpr const char* kCompare = R"(
 
 def compare(name, got, dtype, shape, values, budget, may_be_non_finite=()):
@@ -87,15 +106,24 @@ std::string TensorCode(const Tensor& tensor) {
                       tensor.layout.offset, ")");
 }
 
-std::string Inputs(const Op& op, const Case& c) {
+bool NeedsFences(const RecordedFailure& failure) {
+  return failure.kind == FailureKind::kOutOfBounds;
+}
+
+std::string GivenCode(const Tensor& tensor, const RecordedFailure& failure) {
+  return NeedsFences(failure) ? "fenced(" + TensorCode(tensor) + ")" : TensorCode(tensor);
+}
+
+std::string Inputs(const Op& op, const Case& c, const RecordedFailure& failure) {
   std::string code;
   for (const auto& [name, input] : c.inputs) {
     absl::StrAppend(&code, VariableName(name), " = ");
     if (IsModuleParameter(Arguments(op, c), name)) {
-      absl::StrAppend(&code, "nn.Parameter(", TensorCode(input),
+      absl::StrAppend(&code, "nn.Parameter(", GivenCode(input, failure),
                       input.requires_grad ? ")\n" : ", requires_grad=False)\n");
     } else {
-      absl::StrAppend(&code, TensorCode(input), input.requires_grad ? ".requires_grad_()\n" : "\n");
+      absl::StrAppend(&code, GivenCode(input, failure),
+                      input.requires_grad ? ".requires_grad_()\n" : "\n");
     }
   }
   return code;
@@ -107,7 +135,7 @@ std::string Differentiated(const Answer& answer) {
   return absl::StrJoin(inputs, ", ");
 }
 
-std::string Backward(const Case& c, const Answer& answer) {
+std::string Backward(const Case& c, const RecordedFailure& failure, const Answer& answer) {
   Texts outputs;
   Texts upstream;
   std::string code;
@@ -115,7 +143,7 @@ std::string Backward(const Case& c, const Answer& answer) {
     if (!c.grad_outputs[i]) continue;
     outputs.push_back(absl::StrCat("outputs[", i, "]"));
     upstream.push_back(absl::StrCat("upstream", i));
-    absl::StrAppend(&code, upstream.back(), " = ", TensorCode(*c.grad_outputs[i]), "\n");
+    absl::StrAppend(&code, upstream.back(), " = ", GivenCode(*c.grad_outputs[i], failure), "\n");
   }
   std::string results = json::Array(outputs);
   std::string seeds = json::Array(upstream);
@@ -163,13 +191,14 @@ std::string KernelCall(const CaseFile& file, const RecordedFailure& failure, con
       kKernelLoader, "\n\n# Give the kernel's file as an argument if it is not here.\n",
       "function, declared = load_kernel(", json::String(KernelFile(failure).value_or("")), ", \"",
       file.op->name, "\", ", failure.triage ? failure.triage->kernel : 0, ")\n",
-      R"(torch.set_default_device(declared.get("device", "cpu"))
+      R"(torch.set_default_device(declared.get("device", "cpu") if HAS_GPU else "cpu")
 if declared["framework"] == "jax":
     import jax
 
     jax.config.update("jax_enable_x64", True)
 )");
-  std::string body = Inputs(*file.op, c) + "return " + KernelArguments(*file.op, c) + ", {";
+  std::string body =
+      Inputs(*file.op, c, failure) + "return " + KernelArguments(*file.op, c) + ", {";
   for (const auto& [name, input] : c.inputs)
     absl::StrAppend(&body, "\"", name, "\": ", VariableName(name), ", ");
   Tensor out = Tensor::Zeros(plan.outputs[0].dtype, plan.outputs[0].shape);
@@ -181,7 +210,8 @@ if declared["framework"] == "jax":
                   "tensors.items()}\noutputs = forward()\n");
   if (!c.has_backward()) return code;
   Texts upstream;
-  for (const auto& grad : c.grad_outputs) upstream.push_back(grad ? TensorCode(*grad) : "None");
+  for (const auto& grad : c.grad_outputs)
+    upstream.push_back(grad ? GivenCode(*grad, failure) : "None");
   return absl::StrCat(code, "names = ", json::Strings(answer.grads.names()), "\ngrads = backward(",
                       json::Array(upstream), ", names, [tensors[name] for name in names])\n");
 }
@@ -208,8 +238,8 @@ std::string SpecificationCall(const CaseFile& file, const RecordedFailure& failu
     call = InFunction("@torch.compile\ndef compiled()", call) + "result = compiled()\n";
   return absl::StrCat(
       failure.target.starts_with("torch:cuda") ? "torch.set_default_device(\"cuda\")\n" : "",
-      Inputs(*file.op, c), call, OutputList(*file.op, file.valid.plan),
-      c.has_backward() ? Backward(c, answer) : "");
+      Inputs(*file.op, c, failure), call, OutputList(*file.op, file.valid.plan),
+      c.has_backward() ? Backward(c, failure, answer) : "");
 }
 
 constexpr const char* kChangedInputs = R"(for name, tensor in tensors.items():
@@ -230,7 +260,14 @@ std::string PyTorchScript(const CaseFile& file) {
   std::string script = absl::StrCat(
       "# ", op.name, ", as exported by opsieve.\n#\n", Comment("#", Provenance(file)), kImports,
       PyTorchRowOf(op).function.starts_with("torchvision.") ? "import torchvision\n" : "",
-      IsPlain(c) ? "" : kStrided, kCompare, "\n\nprint(\"torch\", torch.__version__)\n");
+      IsPlain(c) ? "" : kStrided,
+      NeedsFences(failure)
+          ? absl::StrReplaceAll(
+                kFenced, {{" + PLACE ", absl::StrContains(failure.message, "before its start")
+                                            ? " "
+                                            : " + room - size "}})
+          : "",
+      kCompare, "\n\nprint(\"torch\", torch.__version__)\n");
   const bool calls_kernel = KernelFile(failure) && !op.is_graph();
   absl::StrAppend(&script, "torch.set_num_threads(1)\n",
                   (calls_kernel ? KernelCall : SpecificationCall)(file, failure, answer));

@@ -123,6 +123,19 @@ install_triton() {
   "$torch_env/bin/python" -m pip install -q --no-deps "triton==$triton_version"
 } >&2
 
+# The libraries of examples/libraries, in a folder for PYTHONPATH. FlagGems uses block pointers, which
+# newer Tritons lack. OpenVINO's only further dependency is its telemetry.
+install_libraries() {
+  install_triton || return
+  local packages=(liger-kernel==0.8.7 fla-core==0.6.2 einops flag_gems==5.0.2 sqlalchemy pyyaml
+    torchao==0.18.0 mlx==0.32.5 mlx-cpu==0.32.5 openvino==2026.5.1)
+  local pip=("$torch_env/bin/python" -m pip install -q --no-deps --upgrade --target)
+  grep -qsxF "${packages[*]}" "$torch_env/libraries/complete" && return
+  echo "Installing the libraries that the examples test"
+  "${pip[@]}" "$torch_env/libraries" "${packages[@]}" && "${pip[@]}" "$torch_env/libraries/old" triton==3.6.0 &&
+    echo "${packages[*]}" > "$torch_env/libraries/complete"
+} >&2
+
 # The `onnxruntime` target needs only the library in this package, so it gets a Python of its own.
 install_onnxruntime() {
   compgen -G "$onnxruntime_env/lib/python3*/site-packages/onnxruntime-*.dist-info" > /dev/null && return

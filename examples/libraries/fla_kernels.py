@@ -4,6 +4,7 @@ pip install --no-deps fla-core einops
 opsieve check --interpret-triton --target fla_kernels.py
 """
 
+import re
 from typing import Any
 
 import torch
@@ -27,6 +28,7 @@ DTYPES = ["float32", "float16", "bfloat16"]
 
 def kernel(op: Any, *takes: str, **declared: Any) -> Any:
     declared = {"accuracy": "staged tf32", "traits": ["masked_zeros"]} | declared
+    declared["declines"] = lambda error: re.search("support|not be larger", str(error)) is not None
     declared["takes"] = " and ".join(["not empty", *takes])
     return opsieve.kernel(op, framework="torch", device="cuda", dtypes=DTYPES, **declared)
 

@@ -59,6 +59,7 @@ def through_aten(op: str, differentiated: bool) -> None:
             grads = torch.autograd.grad(y, [*floats.values()], grad_outputs[0])
         return dict(zip(floats, grads, strict=True))
 
+    forward.__name__ = op
     (kernel(op, backward=backward) if differentiated else kernel(op, "not backward"))(forward)
 
 

@@ -20,6 +20,7 @@ DTYPES = ["float32", "float16", "bfloat16"]
 def kernel(op: Any, *takes: str, **declared: Any) -> Any:
     # Liger rounds between its steps as Hugging Face's models do, and works in place to save memory.
     declared = {"accuracy": "staged", "overwrites": ["grad_outputs"]} | declared
+    declared["declines"] = lambda error: "exceeds the recommended Triton blocksize" in str(error)
     declared["takes"] = " and ".join(["not empty", *takes])
     return opsieve.kernel(op, framework="torch", device="cuda", dtypes=DTYPES, **declared)
 
@@ -48,7 +49,7 @@ def layer_norm(
     return liger.liger_layer_norm(input, weight, bias, eps)
 
 
-@kernel("group_norm", "input.rank > 2")
+@kernel("group_norm", "input.rank > 2 and weight.given and bias.given")
 def group_norm(input: Tensor, num_groups: int, weight: Tensor, bias: Tensor, eps: float) -> Any:
     return liger.liger_group_norm(input, weight, bias, input.shape[1], num_groups, eps)
 
@@ -65,7 +66,7 @@ def rope(input: Tensor, cos: Tensor, sin: Tensor) -> Any:
     return liger.liger_rope(query, query.detach().clone(), *tables)[0][0].transpose(0, 1)
 
 
-@kernel("cross_entropy", "input.rank == 2 and target.rank == 1")
+@kernel("cross_entropy", "input.rank == 2 and target.rank == 1", overwrites=["input"])
 def cross_entropy(input: Tensor, target: Tensor, **options: Any) -> Any:
     return liger.liger_cross_entropy(input, target, **options).to(input.dtype)
 
@@ -120,7 +121,7 @@ REDUCTION = opsieve.OneOf("batchmean", "sum", "mean", "none")
 WINDOW = {"size": opsieve.OneOf(3, 5, 7), "dilation": opsieve.Scalar(1, 3)}
 
 kernel(opsieve.fused(dyt, x="... t d", alpha="1", gamma="d", beta="d"))(liger.liger_dyt)
-kernel(opsieve.fused(poly_norm, x="... t d", weight="3", bias="1"))(
+kernel(opsieve.fused(poly_norm, x="... t d", weight="3", bias=""))(
     lambda x, weight, bias: liger.liger_poly_norm(x, weight, bias)
 )
 kernel(opsieve.fused(sparsemax, x="... t d", dim=opsieve.OneOf(-1, 0)))(

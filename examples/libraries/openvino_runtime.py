@@ -19,7 +19,8 @@ def lacks(error: BaseException) -> bool:
     return "No conversion rule found" in str(error)
 
 
-@opsieve.kernel("*", framework="numpy", dtypes=["float32"], declines=lacks)
+@opsieve.kernel("*", framework="numpy", dtypes=["float32", "int32"], declines=lacks)
 def run(onnx: bytes, inputs: dict[str, Any]) -> Any:
     model = CORE.compile_model(CORE.read_model(onnx), "CPU", SETTINGS)
-    return model({port.any_name: inputs[port.any_name] for port in model.inputs}).to_tuple()
+    used = {name for port in model.inputs for name in port.names}
+    return model({name: x for name, x in inputs.items() if name in used}).to_tuple()

@@ -162,7 +162,12 @@ Texts WithSharedGaps(Texts lines, const TargetResults& results, const SearchOpti
 std::string KernelLabel(const Tally& tally, const std::vector<Tally>& all) {
   const Kernel& kernel = tally.kernel;
   const auto same_op = [&](const Tally& other) { return other.kernel.op == kernel.op; };
-  if (std::ranges::count_if(all, same_op) == 1) return kernel.op->name;
+  const auto same_name = [&](const Tally& other) {
+    return same_op(other) && other.kernel.name == kernel.name;
+  };
+  if (std::ranges::count_if(all, same_op) == 1 ||
+      (kernel.name == kernel.op->name && std::ranges::count_if(all, same_name) == 1))
+    return kernel.op->name;
   return absl::StrFormat("%s (%s)", kernel.op->name,
                          kernel.name != kernel.op->name
                              ? kernel.name

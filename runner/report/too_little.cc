@@ -54,7 +54,8 @@ std::vector<std::string> TestedTooLittle(const TargetResults& results,
                                          const SearchOptions& options) {
   const bool built_in = FindBuiltIn(ShortTargetName(results.target)) != nullptr;
   std::vector<std::string> lines;
-  if (built_in && (!options.globs || options.globs->empty())) return lines;
+  const bool all_ops = !options.globs || options.globs->empty();
+  if (built_in && all_ops) return lines;
   std::vector<Tally> owed;
   for (const Tally& tally : results.tallies) {
     const std::optional<Domain> domain = SelectedDomain(tally.kernel, options);
@@ -67,8 +68,11 @@ std::vector<std::string> TestedTooLittle(const TargetResults& results,
     };
     if (!domain || domain->dtypes.empty() || std::ranges::none_of(options.properties, applies))
       continue;
-    // The function and the module of a built-in op stand in for each other.
-    if (built_in && !owed.empty() && owed.back().kernel.op == tally.kernel.op) {
+    // The function and the module of a built-in op stand in for each other. So do all the ops of
+    // one kernel for "*", since ONNX or a runtime may lack some.
+    if (!owed.empty() &&
+        (built_in ? owed.back().kernel.op == tally.kernel.op
+                  : all_ops && owed.back().kernel.in_worker == tally.kernel.in_worker)) {
       owed.back().Add(tally);
     } else {
       owed.push_back(tally);

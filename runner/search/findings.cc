@@ -22,15 +22,21 @@ bool Covers(const Finding& finding, const KernelId& kernel, const FailureSignatu
          finding.needs.Covers(*finding.op, c);
 }
 
+// The same exception from the same lines has one cause, whatever led there.
+bool IsSameException(const Finding& finding, const KernelId& kernel,
+                     const FailureSignature& signature, const std::string& text) {
+  return signature.kind == FailureKind::kException && text.find('\n') != std::string::npos &&
+         finding.id.SharesCode(kernel) && text == finding.text;
+}
+
 // A bug that gives wrong values also gives some that are only slightly wrong. One that keeps a
 // stale result, or crashes by corrupting memory, also fails later calls.
 bool IsEchoOf(const Finding& echo, const Finding& finding) {
   if (echo.signature.kind == FailureKind::kPrecision) {
     return Covers(finding, echo.id, {echo.signature.property, FailureKind::kValue}, echo.valid.c);
   }
-  // The same exception from the same lines has one cause, whatever led there.
-  if (echo.signature.kind == FailureKind::kException && echo.text.find('\n') != std::string::npos)
-    return &echo != &finding && echo.id.SharesCode(finding.id) && echo.text == finding.text;
+  if (&echo != &finding && IsSameException(finding, echo.id, echo.signature, echo.text))
+    return true;
   if (!echo.id.SharesCode(finding.id) || echo.repeats || !finding.repeats) return false;
   if (finding.signature.kind == FailureKind::kStale)
     return echo.signature.kind == FailureKind::kValue || echo.signature.kind == FailureKind::kBits;
@@ -88,7 +94,8 @@ bool IsCostly(const FailureKind& kind, bool killed_worker, int64_t count, Second
 bool Findings::Count(const KernelId& kernel, const Failure& failure, const Case& c) {
   const FailureSignature& signature = failure.signature;
   auto found = std::ranges::find_if(findings_, [&](const Finding& finding) {
-    return finding.repeats && Covers(finding, kernel, signature, c);
+    return finding.repeats && (Covers(finding, kernel, signature, c) ||
+                               IsSameException(finding, kernel, signature, failure.text));
   });
   const Effort& effort = EffortOf(kernel, signature.kind);
   const bool spent =

@@ -1,4 +1,5 @@
 // The ops on single elements and on rows: activations, arithmetic, norms, reductions and movement.
+// A condition on strides is one that ggml asserts only in a debug build.
 #include <cfloat>
 #include <cmath>
 
@@ -44,7 +45,8 @@ void DefineElementwise() {
   DefineUnary<ggml_hardsigmoid>("hardsigmoid", false);
   DefineUnary<ggml_floor>("floor", false);
   DefineUnary<ggml_ceil>("ceil", false);
-  Define("gelu", {.dtypes = Floats(), .name = "erf"}, [](G& g) { return ggml_gelu_erf(g, g["input"]); });
+  Define("gelu", {.dtypes = Floats(), .name = "erf"},
+         [](G& g) { return ggml_gelu_erf(g, g["input"]); });
   Define("gelu",
          {.dtypes = Floats(),
           .options = "approximate",
@@ -52,7 +54,7 @@ void DefineElementwise() {
           .name = "table",
           .takes = "approximate == 'tanh'"},
          [](G& g) { return ggml_gelu(g, g["input"]); });
-  Define("leaky_relu", {.dtypes = Floats(), .options = "negative_slope"},
+  Define("leaky_relu", {.dtypes = Floats(), .options = "negative_slope", .takes = "contiguous"},
          [](G& g) { return ggml_leaky_relu(g, g["input"], g.Float("negative_slope"), false); });
   Define("hardtanh", {.dtypes = Floats(), .options = "*"},
          [](G& g) { return ggml_clamp(g, g["input"], g.Float("min_val"), g.Float("max_val")); });
@@ -83,9 +85,10 @@ float RowEps(const G& g) {
 // ggml takes labels as probabilities, and its gradient counts on their sum being 1.
 Tensor CrossEntropy(G& g) {
   const int64_t classes = g["input"]->ne[0];
-  return ggml_cross_entropy_loss(g, g["input"], g.Filled(GGML_TYPE_F32, {classes, g["input"]->ne[1]}, [&](int64_t i) {
-    return g.Index("target", i / classes) == i % classes;
-  }));
+  return ggml_cross_entropy_loss(
+      g, g["input"], g.Filled(GGML_TYPE_F32, {classes, g["input"]->ne[1]}, [&](int64_t i) {
+        return g.Index("target", i / classes) == i % classes;
+      }));
 }
 
 void DefineNorms() {
@@ -103,7 +106,8 @@ void DefineNorms() {
          [](G& g) { return ggml_group_norm(g, g["input"], g.Int("num_groups"), g.Float("eps")); });
   Define("normalize", {.options = "dim eps", .takes = kLastAxis},
          [](G& g) { return ggml_l2_norm(g, g["input"], g.Float("eps")); });
-  DefineWithGradient("cross_entropy", {.takes = "input.rank == 2 and target.rank == 1 and target.min >= 0"},
+  DefineWithGradient("cross_entropy",
+                     {.takes = "input.rank == 2 and target.rank == 1 and target.min >= 0"},
                      [](G& g) { return CrossEntropy(g); });
 }
 
@@ -117,14 +121,18 @@ Tensors TopK(G& g) {
 }
 
 void DefineReductions() {
-  DefineWithGradient("sum", {.dtypes = Floats(), .name = "all"},
-                     [](G& g) { return ggml_sum(g, g["input"]); });
+  DefineWithGradient(
+      "sum",
+      {.dtypes = Floats(), .name = "all", .takes = "dtype == 'float32' or last_axis_contiguous"},
+      [](G& g) { return ggml_sum(g, g["input"]); });
   DefineWithGradient("sum", {.options = "dim", .name = "rows", .takes = "dim == [-1]"},
                      [](G& g) { return ggml_sum_rows(g, g["input"]); });
-  DefineWithGradient("mean", {.options = "dim", .takes = "dim == [-1]"},
+  DefineWithGradient("mean", {.options = "dim", .takes = "dim == [-1] and last_axis_contiguous"},
                      [](G& g) { return ggml_mean(g, g["input"]); });
   Define("cumsum", {.takes = kLastAxis}, [](G& g) { return ggml_cumsum(g, g["input"]); });
-  Define("argmax", {.options = "dim", .takes = kLastAxis},
+  Define("argmax",
+         {.options = "dim",
+          .takes = "input.rank in [1, 2] and dim in [-1, input.rank - 1] and last_axis_contiguous"},
          [](G& g) { return ggml_argmax(g, g["input"]); });
   Define("topk", {.options = "sorted", .takes = "input.rank > 0"}, [](G& g) { return TopK(g); });
 }
@@ -173,7 +181,7 @@ void DefineMovement() {
   DefineWithGradient("repeat", {.dtypes = Floats()}, [](G& g) { return Repeat(g); });
   Define("flatten", {.dtypes = Floats()}, [](G& g) { return ggml_cont(g, g["input"]); });
   Define("to", {.dtypes = Floats()}, [](G& g) { return Cast(g); });
-  DefineWithGradient("embedding", {.dtypes = Floats()},
+  DefineWithGradient("embedding", {.dtypes = Floats(), .takes = "weight.last_axis_contiguous"},
                      [](G& g) { return ggml_get_rows(g, g["weight"], g.Indices("input")); });
   Define("index_copy", {.dtypes = Floats(), .takes = "input.rank == 2 and dim == 0"},
          [](G& g) { return ggml_set_rows(g, ggml_cont(g, g["input"]), g["source"], g["index"]); });

@@ -18,6 +18,8 @@ PLANTED = ROOT / "build/tests/bugs.so"
 # The files of the last release, which tests/CMakeLists.txt takes from the history.
 RELEASED = ROOT / "build/tests/released"
 REPORTING = ("check", "replay", "shrink", "fuzz", "report")
+# Those that the examples test, as scripts/setup.sh installs them.
+LIBRARIES = Path(sys.prefix, "libraries")
 SHARED = ROOT.parent / "shared"
 
 

@@ -67,6 +67,7 @@ def test_shrinking_does_not_slip_into_a_rule():
         'version = "<1"',
         'property = "layout"',
         'kind = "crash"',
+        'kernel = "other"',
         'device = "cuda"',
     ],
 )

@@ -1,11 +1,14 @@
 """The optional targets, which ./run-tests installs where it can."""
 
+import os
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import OPSIEVE, ROOT, case_file, opsieve
+from harness import OPSIEVE, ROOT, case_file, opsieve, shell
 
 
 def needs(name):
@@ -60,3 +63,38 @@ def test_a_nearest_pixel_may_come_from_a_rounded_product():
         "replay", case_file(op="interpolate", attrs=attrs, inputs=inputs), "--target", "onednn"
     )
     assert run.code == 0, run.out
+
+
+@needs("ggml")
+def test_ggml_passes_its_language_model_kernels_and_overruns_in_a_pool_of_a_view():
+    ops = "gguf_*,rope_from_positions,*_attention,rms_norm,grouped_matmul,selective_scan"
+    flags = ["--target", "ggml", "--cases", 40, "--max-elements", 16384]
+    run = opsieve("check", *flags, "--op", ops)
+    assert run.code == 0, run.out + run.err
+    assert all(kernel["cases"] >= 20 for kernel in run.report["kernels"])
+    run = opsieve("check", *flags, "--op", "avg_pool2d", "--show-known")
+    assert run.failures[0]["severity"] == "memory"
+    assert (
+        opsieve("check", *flags, "--op", "avg_pool2d", "--show-known", "--takes", "contiguous").code
+        == 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("library", "name"),
+    [
+        pytest.param("ggml", "nearest-pixel", marks=needs("ggml")),
+        pytest.param("onednn", "rms-norm-gradient", marks=needs("onednn")),
+        pytest.param("libtorch", "lp-pool-infinite-norm", marks=needs("libtorch")),
+    ],
+)
+def test_an_exported_program_shows_the_bug_with_the_library_alone(library, name):
+    source = opsieve("export", ROOT / f"corpus/{library}/{name}.json", "--as", library).out
+    Path("bug.cc").write_text(source)
+    cache = (ROOT / "build/CMakeCache.txt").read_text()
+    prefix = re.search(rf"OPSIEVE_{library.upper()}:PATH=(.*)", cache)[1]
+    shell(
+        "sh", "-c", source.splitlines()[1].removeprefix("//"), env=os.environ | {"PREFIX": prefix}
+    )
+    assert "is WRONG" in shell("./a.out", check=False)
+    assert "is no repro of" in opsieve("export", case_file(), "--as", library).err

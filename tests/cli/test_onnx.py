@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,44 +11,94 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from harness import ROOT, case_file, corpus_folders, kernel_file, opsieve
-
-needs_runtime = pytest.mark.skipif(
-    not (ROOT / "build/lib/opsieve/onnxruntime.so").exists(), reason="onnxruntime is not installed"
-)
+from harness import case_file, corpus_folders, kernel_file, opsieve, shell
 
 
-@needs_runtime
 def test_130_ops_run_and_their_models_pass_the_checker():
     flags = ["--target", "onnxruntime", "--property", "reference", "--max-elements", 256]
     flags += ["--dtype", "float32,int64", "--time", "12s", "--seed", 1]
     checked = set()
-    for folder in corpus_folders(132, *flags):
+    for folder in corpus_folders(138, *flags):
         for case in sorted(folder.iterdir())[:2]:
             exported = opsieve("export", case, "--as", "onnx", "--out", "models")
+            if "does not write" in exported.err or "ONNX has no" in exported.err:
+                continue  # Only a contrib op expresses it.
             assert exported.code == 0, exported.err
             onnx.checker.check_model(Path(exported.out.strip(), "model.onnx"))
             checked.add(folder.name)
     assert len(checked - {"graph", "shape"}) >= 130
 
 
-@needs_runtime
 @pytest.mark.parametrize(
-    ("op", "prop", "symptom"),
+    ("op", "dtype", "symptom"),
     [
-        ("layer_norm", "reference", "a mean far above the spread"),
-        ("avg_pool2d", "onnx", r"ceil_mode=True\)\n.* at opset 18"),
+        ("max_pool1d", "float32", r"\[edge\] value.*\n.*nan"),
+        ("logsumexp", "float16", r"inf at opset 18"),
     ],
 )
-def test_known_bugs_of_onnx_runtime_are_found(op, prop, symptom):
-    flags = ["--op", op, "--property", prop, "--dtype", "float32", "--cases", 400, "--jobs", 1]
-    run = opsieve(
-        "check", "--target", "onnxruntime", "--show-known", "--max-elements", 2048, *flags
-    )
+def test_known_bugs_of_onnx_runtime_are_found(op, dtype, symptom):
+    flags = ["--op", op, "--dtype", dtype, "--cases", 400, "--jobs", 1, "--max-elements", 2048]
+    run = opsieve("check", "--target", "onnxruntime", "--show-known", *flags)
     assert re.search(symptom, run.out), run.out
 
 
-@needs_runtime
+def test_the_contrib_ops_and_masks_of_minus_infinity_run():
+    ops = "rope,add_rms_norm,layer_norm,scaled_dot_product_attention,varlen_attention"
+    flags = ["--op", f"{ops},weight_only_matmul,causal_conv1d,gated_delta_rule", "--cases", 30]
+    run = opsieve(
+        "check", "--target", "onnxruntime", "--kernel", "contrib", "--max-elements", 1024, *flags
+    )
+    assert (run.code, len(run.report["kernels"])) == (0, 8), run.out + run.err
+    x = {"dtype": "float32", "shape": [1, 1, 2, 1], "values": [1, 2]}
+    mask = {"dtype": "float32", "shape": [2, 2], "values": [0, "-inf", 0, 0]}
+    inputs = {"query": x, "key": x, "value": x, "attn_mask": mask}
+    run = opsieve(
+        "replay",
+        case_file(op="scaled_dot_product_attention", inputs=inputs),
+        "--target",
+        "onnxruntime",
+    )
+    assert (run.code, run.report["cases"]) == (0, 2), run.out
+
+
+def test_the_suffix_chooses_the_library_or_is_refused():
+    shell(sys.executable, "-m", "venv", "--without-pip", "venv")
+    check = ["check", "--op", "relu", "--cases", 10, "--target"]
+    assert "pip install -U onnxruntime" in opsieve(*check, "onnxruntime@venv/bin/python").err
+    (site,) = Path("venv/lib").glob("*/site-packages")
+    (site / "onnxruntime").symlink_to(onnxruntime.__path__[0])
+    (library,) = site.glob("onnxruntime/capi/libonnxruntime.so*")
+    for suffix in ("venv/bin/python", library):
+        run = opsieve(*check, f"onnxruntime@{suffix}", env={"OPSIEVE_PYTHON": "false"})
+        assert [*run.report["versions"].values()] == [f"onnxruntime {onnxruntime.__version__}"]
+    assert "would change nothing" in opsieve(*check, "eigen@venv/bin/python").err
+
+
+RUNTIME = """
+    import onnxruntime
+
+    @opsieve.kernel("*", framework="numpy")
+    def run(onnx, inputs):
+        outputs = onnxruntime.InferenceSession(onnx).run(None, inputs)
+        return [y + 1 for y in outputs] if b"Loop" in onnx and b"Floor" in onnx else outputs
+"""
+
+
+def test_a_python_function_runs_every_form_and_its_export_has_the_form_that_failed():
+    flags = ["--op", "floor,ceil", "--cases", 10, "--max-elements", 64]
+    (failure,) = opsieve("check", "--target", kernel_file(RUNTIME), *flags).failures
+    assert (failure["op"], failure["property"]) == ("floor", "onnx")
+    script = Path(opsieve("export", failure["repro"], "--as", "onnx").out.strip(), "run.py")
+    assert "WRONG" in shell(sys.executable, "-I", script, check=False)
+    assert "Every output is right" in shell(sys.executable, "-I", script, "")
+
+
+def test_a_runtime_owes_no_op_that_onnx_cannot_express():
+    flags = ["--cases", 1, "--max-elements", 16, "--property", "reference", "--fail-on", "memory"]
+    run = opsieve("check", "--target", kernel_file(RUNTIME), *flags, "--takes", "not empty")
+    assert (run.code, run.report["too_little"]) == (0, []), run.err
+
+
 def test_an_opset_that_lacks_an_op_is_counted():
     run = opsieve(
         "check", "--target", "onnxruntime", "--op", "erf", "--dtype", "float32", "--cases", 20

@@ -102,7 +102,8 @@ TEST_P(ShippedRulesOf, LetNoZerosPassOrCoverUnderOneCaseInFifty) {
   const Op& op = OpNamed(GetParam());
   std::map<std::vector<DType>, std::vector<ValidCase>> drawn;
   Judged judged;
-  for (const char* target : {"torch", "torch:compile", "libtorch", "onednn", "onnxruntime"}) {
+  for (const char* target :
+       {"torch", "torch:compile", "libtorch", "onednn", "onnxruntime", "ggml"}) {
     Rules rules = ShippedRules();
     std::erase_if(rules, [&](const Rule& rule) {
       return !rule.IsFor(target) || std::ranges::count(rule.ops, &op) == 0;
@@ -113,8 +114,10 @@ TEST_P(ShippedRulesOf, LetNoZerosPassOrCoverUnderOneCaseInFifty) {
                                           ? std::vector{DType::kFloat32, DType::kBFloat16}
                                           : op.dtypes;
     if (!drawn.contains(dtypes)) drawn[dtypes] = SomeCases(op, kCasesOfAnOp, 1 << 14, dtypes);
-    const Kernel kernel{.op = &op, .domain = WholeDomain(op)};
     for (const Rule& rule : rules) {
+      const Kernel kernel{.name = rule.kernels.empty() ? op.name : rule.kernels[0],
+                          .op = &op,
+                          .domain = WholeDomain(op)};
       std::vector<const ValidCase*> covered;
       for (const ValidCase& valid : drawn[dtypes]) {
         if (rule.Covers(kernel, valid)) covered.push_back(&valid);

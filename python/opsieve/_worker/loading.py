@@ -5,6 +5,7 @@ import importlib.machinery
 import importlib.util
 import random
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -30,6 +31,16 @@ class SeedOnImport:
         return spec
 
 
+write_bytecode = importlib.machinery.SourceFileLoader.set_data
+
+
+def write_settled(loader: Any, *arguments: Any, **keywords: Any) -> None:
+    """Bytecode is trusted by whole seconds, so that of a file just saved could hide the next edit.
+    That of other files saves compiling each library at each start of a worker."""
+    if time.time() - Path(loader.path).stat().st_mtime > 2:
+        write_bytecode(loader, *arguments, **keywords)
+
+
 def import_file(path: Path, source: Any = None) -> ModuleType:
     """Imports it with its folder first on the path, and as part of its package, if it has one."""
     root = path.parent
@@ -39,8 +50,7 @@ def import_file(path: Path, source: Any = None) -> ModuleType:
         root = root.parent
     sys.path[:0] = [str(path.parent), str(root)]
     sys.argv = [str(path)]
-    # Bytecode is trusted by whole seconds, so a quick edit could otherwise go untested.
-    sys.dont_write_bytecode = True
+    importlib.machinery.SourceFileLoader.set_data = write_settled  # type: ignore[assignment,method-assign]
     name = ".".join([*parts, path.stem])
     if name in sys.modules:
         name = f"_opsieve_{name}"
