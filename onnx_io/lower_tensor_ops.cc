@@ -128,6 +128,8 @@ V Scatter(L& l, const char* reduction) {
   L::Require(l.rank("input") > 0 && l.shape("src") == l.shape("index") &&
                  l.rank("index") == l.rank("input"),
              "source larger than its index");
+  for (int64_t axis = 0; axis < l.rank("input"); ++axis)
+    L::Require(axis == l.Axis("dim") || l.shape("index")[axis] <= l.shape("input")[axis], "index larger than its input");
   return l.Emit("ScatterElements", {l.In(), l["index"], l["src"]},
                 {{"axis", l.Axis("dim")}, {"reduction", reduction}});
 }

@@ -63,7 +63,7 @@ folder = Path(__file__).parent
 tensors = [onnx.load_tensor(path) for path in folder.glob("test_data_set_0/input_*.pb")]
 arguments = {
     "onnx": (folder / "model.onnx").read_bytes(),
-    "inputs": {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors},
+    "inputs": {tensor.name: onnx.numpy_helper.to_array(tensor).copy() for tensor in tensors},
     "optimized": OPTIMIZED,
 }
 path = sys.argv[1] if len(sys.argv) > 1 else KERNEL_FILE

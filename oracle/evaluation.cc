@@ -13,6 +13,7 @@ thread_local Evaluation* current = nullptr;
 
 // A drawn error is this many times the local bound, so that a few samples cover the worst case.
 constexpr double kSampleScale = 4;
+constexpr int kWanderingBits = 9;
 
 double RoundingError(Ball x, const FloatFormat& format) {
   const double size = std::fabs(x.v);
@@ -78,11 +79,14 @@ Value Evaluation::Finish(Shape shape, Elements elements) {
 void Evaluation::SampleErrors(Elements& elements, DType rounded_to) {
   if (!mode_.sample) return;
   const uint64_t sample = Mix(*mode_.sample);
+  // At a fixed point of a recurrence a kernel repeats one error, while a sample's own errors keep
+  // its values apart in their last bits.
+  const int ignored = Is16Bit(rounded_to) ? 0 : 53 + std::ilogb(Format(rounded_to).unit_roundoff) + kWanderingBits;
   for (int64_t i = 0; i < std::ssize(elements.v); ++i) {
     const Ball x = elements[i];
     if (x.w == 0 || x.undecided()) continue;
     // Equal values round alike, so their errors add up in a sum; the rest is independent.
-    const auto magnitude = std::bit_cast<uint64_t>(Round(std::fabs(x.v), rounded_to));
+    const auto magnitude = std::bit_cast<uint64_t>(Round(std::fabs(x.v), rounded_to)) >> ignored;
     const double shared = 2 * UnitInterval(Mix(sample ^ magnitude)) - 1;
     // It follows from the element alone, so that no other element changes it.
     const uint64_t identity = Mix(std::bit_cast<uint64_t>(x.v), std::bit_cast<uint64_t>(x.w));

@@ -68,16 +68,18 @@ void ForEach(const OpsieveTensor& tensor, Visit visit) {
   });
 }
 
-// Puts the tensor between two pages that may not be touched, against one of them. All around its
-// elements lie NaNs.
-OpsieveTensor Place(const Tensor& t, bool at_end) {
+// NaN around inputs. Results get other bytes, so that a copy from past an input shows too.
+char Poison(int64_t role) { return static_cast<char>(role == kOpsieveInput ? 0xff : 0xfe); }
+
+// Puts the tensor between two pages that may not be touched, against one of them.
+OpsieveTensor Place(const Tensor& t, bool at_end, std::vector<std::span<char>>& rooms) {
   int64_t width = 0, span = t.offset + 1;
   WithType(t.dtype, [&](auto zero, int parts) { width = sizeof(zero) * parts; });
   for (size_t i = 0; i < t.shape.size(); ++i) span += std::max<int64_t>(t.shape[i] - 1, 0) * t.strides[i];
   const int64_t page = 4096, room = (span * width / page + 1) * page;
   char* start = static_cast<char*>(mmap(nullptr, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) + page;
   mprotect(start, room, PROT_READ | PROT_WRITE);
-  std::memset(start, 0xff, room);
+  std::ranges::fill(rooms.emplace_back(start, room), Poison(t.role));
   if (at_end) start += t.offset > 0 ? room - span * width : (room - span * width) / 64 * 64;
   const OpsieveTensor placed = {t.name, t.role, t.position, t.dtype, std::ssize(t.shape),
                                 t.shape.data(), t.strides.data(), start + t.offset * width};
@@ -101,10 +103,19 @@ bool IsRight(const Tensor& t, const OpsieveTensor& placed) {
   return wrong == 0;
 }
 
+// Wipes the tensor's elements, after which nothing else should have changed.
+bool StaysInside(const OpsieveTensor& placed, std::span<char> room) {
+  ForEach(placed, [&]<typename T>(int64_t, T& x) { std::memset(static_cast<void*>(&x), Poison(placed.role), sizeof(T)); });
+  if (std::ranges::count(room, Poison(placed.role)) == std::ssize(room)) return true;
+  std::printf("the memory around %s is WRONG: it was written\n", *placed.name ? placed.name : "the output");
+  return false;
+}
+
 bool Passes(const OpsieveKernel& kernel, bool at_end) {
   std::vector<OpsieveTensor> tensors;
   std::vector<OpsieveAttr> attrs;
-  for (const Tensor& t : kTensors) tensors.push_back(Place(t, at_end));
+  std::vector<std::span<char>> rooms;
+  for (const Tensor& t : kTensors) tensors.push_back(Place(t, at_end, rooms));
   for (const Attribute& a : kAttributes)
     attrs.push_back({a.name, a.kind, std::ssize(a.integers) + std::ssize(a.reals), a.integers.data(), a.reals.data(),
                      a.reals.empty() ? 0 : a.reals[0], a.text});
@@ -114,7 +125,8 @@ bool Passes(const OpsieveKernel& kernel, bool at_end) {
   if (status == kOpsieveDone && kBackward) status = kernel.backward(&call);
   if (status != kOpsieveDone) std::printf("%s: %s\n", status == kOpsieveDeclined ? "declined" : "FAILED", message);
   bool right = status != kOpsieveFailed;
-  for (size_t i = 0; i < tensors.size() && status == kOpsieveDone; ++i) right &= IsRight(kTensors[i], tensors[i]);
+  for (size_t i = 0; i < tensors.size() && status == kOpsieveDone; ++i)
+    right &= IsRight(kTensors[i], tensors[i]) && StaysInside(tensors[i], rooms[i]);
   return right;
 }
 

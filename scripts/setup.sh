@@ -153,7 +153,7 @@ build_ggml() {
     "llama-cpp-python==$llama_cpp_python_version" &&
     tar -xf "$1"/*.tar.gz -C "$1" "${source#"$1"/}" && rm "$1"/*.tar.gz && touch "$source/ggml.pc.in" &&
     cmake -S "$source" -B "$source/build" -G Ninja -DCMAKE_INSTALL_PREFIX="$1" -DCMAKE_INSTALL_LIBDIR=lib \
-      -DCMAKE_INSTALL_RPATH='$ORIGIN' -DGGML_LLAMAFILE=ON -DGGML_OPENMP=OFF -DGGML_BUILD_TESTS=OFF \
+      -DCMAKE_INSTALL_RPATH='$ORIGIN' -DGGML_LLAMAFILE=ON -DGGML_BUILD_TESTS=OFF \
       -DGGML_BUILD_EXAMPLES=OFF > /dev/null &&
     ninja -C "$source/build" -j "$(nproc)" install > /dev/null
 } >&2

@@ -15,6 +15,9 @@ import opsieve
 
 REPLACED = {name: function for name, function, *_ in gems._FULL_CONFIG}
 
+# Triton multiplies no matrices of wide integers.
+PRODUCTS = ("matmul", "addmm", "baddbmm", "conv1d", "conv2d", "conv3d")
+
 
 class UseGems(TorchDispatchMode):  # type: ignore[misc]
     """Does what flag_gems.enable does for CUDA tensors, for tensors on any device."""
@@ -28,7 +31,7 @@ def kernel(op: str, *takes: str, **declared: Any) -> Any:
         op,
         framework="torch",
         device="cuda",
-        dtypes=["float32", "float16", "bfloat16", "int64", "int32"],
+        dtypes=["float32", "float16", "bfloat16"] + ["int64", "int32"] * (op not in PRODUCTS),
         accuracy="staged tf32 fast_math",
         takes=" and ".join(["not empty", *takes]),
         traits=["masked_zeros"],

@@ -89,7 +89,7 @@ kernel(
 kernel(
     "layer_norm",
     lambda input, normalized_shape, eps: nn.standardize(
-        input, tuple(range(-len(normalized_shape), 0)), epsilon=eps
+        input, tuple(range(-len(normalized_shape), 0)), epsilon=eps, algorithm="stable"
     ),
     AXIS,
 )

@@ -16,11 +16,10 @@ SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
 
 
 def lacks(error: BaseException) -> bool:
-    return "No conversion rule found" in str(error)
+    return "unconverted_ops_report" in str(error)
 
 
 @opsieve.kernel("*", framework="numpy", dtypes=["float32", "int32"], declines=lacks)
 def run(onnx: bytes, inputs: dict[str, Any]) -> Any:
     model = CORE.compile_model(CORE.read_model(onnx), "CPU", SETTINGS)
-    used = {name for port in model.inputs for name in port.names}
-    return model({name: x for name, x in inputs.items() if name in used}).to_tuple()
+    return model(list(inputs.values())).to_tuple()

@@ -37,7 +37,8 @@ class Kernel:
     @property
     def name(self) -> str:
         unnamed = name_of(self.function) if is_module(self.function) else "kernel"
-        return getattr(self.function, "__name__", unnamed)
+        name = getattr(self.function, "__name__", unnamed)
+        return self.op_name if name == "<lambda>" else name
 
     @property
     def op_name(self) -> str:

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "worker/open.h"
 
 namespace opsieve {
 namespace {
@@ -146,7 +147,7 @@ Texts WithSharedGaps(Texts lines, const TargetResults& results, const SearchOpti
     if (std::ranges::none_of(tallies, serves)) missing.push_back(op->name);
   }
   if (missing.size() > 4) missing = {absl::StrFormat("%d other ops", missing.size())};
-  if (!missing.empty())
+  if (!missing.empty() && results.target != kCallersKernel)
     lines.push_back(absl::StrJoin(missing, ", ") + ": the target has no kernel");
   Texts unselected;
   for (const Property* property : AllProperties()) {

@@ -164,3 +164,35 @@ def test_a_kernel_gets_the_kinds_of_codes_that_it_names():
     """)
     run = opsieve("check", "--target", target, "--cases", 50, *QUICK)
     assert '100% of cases declined: "float8_e5m2"' in run.out
+
+
+def test_a_scan_at_a_fixed_point_may_repeat_its_rounding_error():
+    source = """
+        import numpy as np
+
+        @opsieve.kernel("gated_delta_rule", framework="numpy")
+        def stepwise(query, key, value, gate, beta, state):
+            output = np.empty_like(value)
+            for t in range(query.shape[1]):
+                state = state * np.exp(gate[:, t].astype("d")).astype("f")[..., None, None]
+                step = (value[:, t] - (key[:, t, :, :, None] * state).sum(-2)) * beta[:, t, :, None]
+                state = state + key[:, t, :, :, None] * step[:, :, None, :]
+                output[:, t] = (query[:, t, :, :, None] * state).sum(-2) * np.float32(0.5**0.5)
+            return output, state
+    """
+    steps = {
+        "query": [-1.8298899, -0.90392965],
+        "key": [-0.81647307, 0.5773835],
+        "value": [-1.7780638, -0.5392972],
+        "gate": [-0.018789798],
+        "beta": [0.9764831],
+    }
+    inputs = {
+        name: {"dtype": "float32", "shape": [1, 3000, 1, 2][: 2 + len(run)], "values": {"repeat": run}}
+        for name, run in steps.items()
+    }
+    start = [-2.346381, 1.1100625, 1.1911395, -2.2368913]
+    inputs["state"] = {"dtype": "float32", "shape": [1, 1, 2, 2], "values": start}
+    case = case_file(op="gated_delta_rule", inputs=inputs)
+    run = opsieve("replay", case, "--target", kernel_file(source), "--property", "reference")
+    assert run.code == 0, run.out
