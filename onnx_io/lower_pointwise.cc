@@ -18,6 +18,11 @@ V Clip(L& l, const V& x, std::optional<double> low, std::optional<double> high) 
   const DType dtype = l.result().dtype;
   if (IsIntegral(dtype)) l.Needs(12);
   if (low && high && *low > *high) l.Needs(13);
+  // ONNX's default bounds are the largest finite numbers, which would clip an infinity.
+  if (!IsIntegral(dtype)) {
+    low = low.value_or(-kInf);
+    high = high.value_or(kInf);
+  }
   if (!l.Since(11))
     return l.Emit(
         "Clip", {x},

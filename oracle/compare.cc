@@ -109,7 +109,7 @@ std::optional<Mismatch> FindMismatch(const Tensor& got, const Value& expected, R
     if (mismatch.wrong++ == 0) mismatch.text = text(i);
     mismatch.places.push_back(i);
     mismatch.non_finite |= !std::isfinite(got.At(i));
-    mismatch.values.Add(got.At(i));
+    mismatch.values.Add(got.At(i), wanted(i));
     const double distance = std::fabs(got.At(i) - wanted(i));
     mismatch.error = std::isnan(distance) ? kInf : std::max(mismatch.error, distance);
     if (mismatch.excess < kInf)
@@ -152,12 +152,13 @@ bool IsAmong(double value, std::span<const double> values) {
 
 }  // namespace
 
-void WrongValues::Add(double value) {
+void WrongValues::Add(double value, double wanted) {
+  all_replace_nan_ &= std::isnan(wanted);
   if (values_.size() <= kMost && !IsAmong(value, values_)) values_.push_back(value);
 }
 
 void WrongValues::Add(const WrongValues& more) {
-  for (const double value : more.values_) Add(value);
+  for (const double value : more.values_) Add(value, more.all_replace_nan_ ? kNaN : 0);
 }
 
 bool WrongValues::AllAmong(std::span<const double> listed) const {

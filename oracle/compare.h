@@ -18,12 +18,15 @@ class WrongValues {
  public:
   static constexpr size_t kMost = 8;
 
-  void Add(double value);
+  void Add(double value, double wanted);
   void Add(const WrongValues& more);
   // Whether there are some, and all are listed. A NaN equals a NaN here.
   bool AllAmong(std::span<const double> listed) const;
+  // Whether there are some, and each should have been NaN.
+  bool AllReplaceNaN() const { return !values_.empty() && all_replace_nan_; }
 
  private:
+  bool all_replace_nan_ = true;
   std::vector<double> values_;  // One more than the most stands for many.
 };
 

@@ -68,6 +68,8 @@ absl::StatusOr<std::string> AdapterSource(const fs::path& runtime, const std::st
         OPSIEVE_RETURN_IF_ERROR(all.Add(file));
     }
   }
+  if (all.text().empty())
+    return Error((runtime / "targets" / library).string(), ": the target's source is not there");
   return all.text();
 }
 

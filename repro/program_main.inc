@@ -4,13 +4,14 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 
 namespace repro {
 
 using Sizes = std::vector<int64_t>;
 using Numbers = std::vector<long double>;
-constexpr long double inf = INFINITY, nan = NAN;
+constexpr double inf = INFINITY, nan = NAN;
 
 struct Tensor {
   const char* name;
@@ -124,6 +125,7 @@ bool Passes(const OpsieveKernel& kernel, bool at_end) {
   int64_t status = kernel.forward(&call);
   if (status == kOpsieveDone && kBackward) status = kernel.backward(&call);
   if (status != kOpsieveDone) std::printf("%s: %s\n", status == kOpsieveDeclined ? "declined" : "FAILED", message);
+  if (status == kOpsieveDeclined) std::exit(2);
   bool right = status != kOpsieveFailed;
   for (size_t i = 0; i < tensors.size() && status == kOpsieveDone; ++i)
     right &= IsRight(kTensors[i], tensors[i]) && StaysInside(tensors[i], rooms[i]);
@@ -139,6 +141,9 @@ int main() {
   for (const OpsieveKernel& kernel : opsieve::Registered()) {
     if (kernel.op != repro::kOp || (kernel.name != nullptr ? kernel.name : "") != repro::kKernel) continue;
     if (!repro::Passes(kernel, /*at_end=*/true) || !repro::Passes(kernel, /*at_end=*/false)) return 1;
+    std::puts("No result is wrong.");
+    return 0;
   }
-  std::puts("No result is wrong.");
+  std::puts("Nothing was tested: no kernel has the case's op and name.");
+  return 2;
 }

@@ -97,7 +97,7 @@ absl::Status ReadRule(const toml::table& table, Rule& rule) {
   // `when` comes after `op`, whose names it uses.
   const Texts keys = {"target", "version", "op",     "kernel", "property",
                       "kind",   "dtype",   "device", "when",   "reason"};
-  Texts all = {"skip", "half_arithmetic", "wrong_values", "max_error", "max_share"};
+  Texts all = {"skip", "half_arithmetic", "drops_nan", "wrong_values", "max_error", "max_share"};
   all.insert(all.end(), keys.begin(), keys.end());
   OPSIEVE_RETURN_IF_ERROR(AllowOnly(table, all));
   if (!table.contains("op")) return Error("op: is required");
@@ -108,8 +108,9 @@ absl::Status ReadRule(const toml::table& table, Rule& rule) {
       OPSIEVE_RETURN_IF_ERROR(Within(key, ReadEntry(key, text, rule)));
   }
   if (rule.reason.empty()) return Error("reason: is required");
-  for (const auto& [key, flag] :
-       {std::pair("skip", &rule.skip), {"half_arithmetic", &rule.half_arithmetic}}) {
+  for (const auto& [key, flag] : {std::pair("skip", &rule.skip),
+                                  {"half_arithmetic", &rule.half_arithmetic},
+                                  {"drops_nan", &rule.drops_nan}}) {
     if (table.contains(key) && !table[key].is_boolean())
       return Error(key, ": must be true or false");
     *flag = table[key].value_or(false);

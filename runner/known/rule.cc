@@ -58,6 +58,7 @@ bool Rule::Covers(const Kernel& kernel, const ValidCase& valid) const {
 bool Rule::Describes(const Kernel& kernel, const ValidCase& valid, const Failure& failure) const {
   return Admits(properties, failure.signature.property) && Admits(kinds, failure.signature.kind) &&
          (!half_arithmetic || failure.half_arithmetic) &&
+         (!drops_nan || failure.values.AllReplaceNaN()) &&
          (wrong_values.empty() || failure.values.AllAmong(wrong_values)) && Covers(kernel, valid);
 }
 

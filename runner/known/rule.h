@@ -45,6 +45,7 @@ struct Rule {
   std::optional<double> max_error;   // As in a Mismatch.
   std::optional<double> max_share;   // Of the cases that it covers, for each op and dtype.
   bool half_arithmetic = false;      // Only for errors that it can cause.
+  bool drops_nan = false;            // Only for elements that should be NaN.
   std::vector<double> wrong_values;  // Every wrong element has to be one of these.
   bool skip = false;                 // Its cases are not run at all.
   bool shipped = false;

@@ -208,6 +208,24 @@ def test_a_rule_with_wrong_values_hides_no_other(wrong, code):
     assert "wrong_values: must be a list" in opsieve("check", *flags).err
 
 
+@pytest.mark.parametrize(
+    ("result", "code"), [("np.fmax(input, 0)", 0), ("np.zeros_like(input)", 1)]
+)
+def test_a_rule_that_drops_nan_reaches_no_other_element(result, code):
+    source = f"""
+        import numpy as np
+
+        @opsieve.kernel("relu", framework="numpy")
+        def relu(input):
+            return {result}
+    """
+    rule = 'opsieve = 1\n[[failure]]\nop = "relu"\nreason = "It drops NaN"\ndrops_nan = true'
+    Path("known.toml").write_text(rule)
+    flags = [case_file(values=["nan", 1, 2]), "--target", kernel_file(source)]
+    assert opsieve("replay", *flags).code == 1
+    assert opsieve("replay", *flags, "--known", "known.toml").code == code
+
+
 def test_accept_says_that_it_accepts_a_memory_fault():
     source = """
         import numpy as np

@@ -42,6 +42,13 @@ def test_known_bugs_of_onnx_runtime_are_found(op, dtype, symptom):
     assert re.search(symptom, run.out), run.out
 
 
+@pytest.mark.parametrize("bound", ["min", "max"])
+def test_a_clamp_on_one_side_keeps_the_other_sides_infinity(bound):
+    case = case_file(op="clamp", values=["-inf", 0, "inf"], attrs={bound: 1})
+    run = opsieve("replay", case, "--target", "onnxruntime")
+    assert (run.code, run.report["skipped"]) == (0, 0), run.out + run.err
+
+
 def test_the_contrib_ops_and_masks_of_minus_infinity_run():
     ops = "rope,add_rms_norm,layer_norm,scaled_dot_product_attention,varlen_attention"
     flags = ["--op", f"{ops},weight_only_matmul,causal_conv1d,gated_delta_rule", "--cases", 30]

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 from harness import OPSIEVE, ROOT, environment, shell
@@ -23,6 +24,13 @@ def run(commands):
     return shell("sh", "-c", script, check=False, env=environment())
 
 
+def test_the_first_screen_finds_its_bug():
+    Path("first.py").write_text(blocks("python")[0])
+    printed = run(f"PYTHONPATH={ROOT}/build/lib/opsieve/python {sys.executable} first.py 2>&1")
+    assert "· gradient ·" in printed
+    assert "[wrong] value" in printed
+
+
 def test_the_cpp_kernel():
     (source,) = blocks("cpp")
     assert lines_of_code(source) <= 10
@@ -35,7 +43,7 @@ def test_the_cpp_kernel():
 
 
 def test_the_python_kernel():
-    (source,) = blocks("python")
+    _, source = blocks("python")
     assert lines_of_code(source) <= 5
     Path("my_kernels.py").write_text(source)
     assert "FAIL softmax · reference" in run(

@@ -188,7 +188,11 @@ def test_a_scan_at_a_fixed_point_may_repeat_its_rounding_error():
         "beta": [0.9764831],
     }
     inputs = {
-        name: {"dtype": "float32", "shape": [1, 3000, 1, 2][: 2 + len(run)], "values": {"repeat": run}}
+        name: {
+            "dtype": "float32",
+            "shape": [1, 3000, 1, 2][: 2 + len(run)],
+            "values": {"repeat": run},
+        }
         for name, run in steps.items()
     }
     start = [-2.346381, 1.1100625, 1.1911395, -2.2368913]

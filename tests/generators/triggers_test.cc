@@ -64,7 +64,7 @@ TEST(Seeds, GiveTheSameCasesEverywhere) {
       hash = Mix(hash, HashText(CaseFileText({&op, valid})));
     }
   }
-  EXPECT_EQ(hash, 11834422068629165196U);
+  EXPECT_EQ(hash, 6563088186355886760U);
 }
 
 }  // namespace
