@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
 
 namespace repro {
@@ -112,7 +111,7 @@ bool StaysInside(const OpsieveTensor& placed, std::span<char> room) {
   return false;
 }
 
-bool Passes(const OpsieveKernel& kernel, bool at_end) {
+bool Passes(const OpsieveKernel& kernel, bool at_end, bool& tested) {
   std::vector<OpsieveTensor> tensors;
   std::vector<OpsieveAttr> attrs;
   std::vector<std::span<char>> rooms;
@@ -125,7 +124,7 @@ bool Passes(const OpsieveKernel& kernel, bool at_end) {
   int64_t status = kernel.forward(&call);
   if (status == kOpsieveDone && kBackward) status = kernel.backward(&call);
   if (status != kOpsieveDone) std::printf("%s: %s\n", status == kOpsieveDeclined ? "declined" : "FAILED", message);
-  if (status == kOpsieveDeclined) std::exit(2);
+  tested |= status != kOpsieveDeclined;
   bool right = status != kOpsieveFailed;
   for (size_t i = 0; i < tensors.size() && status == kOpsieveDone; ++i)
     right &= IsRight(kTensors[i], tensors[i]) && StaysInside(tensors[i], rooms[i]);
@@ -138,12 +137,11 @@ int main() {
   std::setvbuf(stdout, nullptr, _IONBF, 0);
   mallopt(M_PERTURB, 1);  // Fresh memory is not zero.
   std::puts(opsieve_version_v1());
+  bool tested = false;
   for (const OpsieveKernel& kernel : opsieve::Registered()) {
     if (kernel.op != repro::kOp || (kernel.name != nullptr ? kernel.name : "") != repro::kKernel) continue;
-    if (!repro::Passes(kernel, /*at_end=*/true) || !repro::Passes(kernel, /*at_end=*/false)) return 1;
-    std::puts("No result is wrong.");
-    return 0;
+    if (!repro::Passes(kernel, /*at_end=*/true, tested) || !repro::Passes(kernel, /*at_end=*/false, tested)) return 1;
   }
-  std::puts("Nothing was tested: no kernel has the case's op and name.");
-  return 2;
+  std::puts(tested ? "No result is wrong." : "Nothing was tested: no kernel took the case.");
+  return tested ? 0 : 2;
 }

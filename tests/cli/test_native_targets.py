@@ -1,5 +1,6 @@
 """The optional targets, which ./run-tests installs where it can."""
 
+import json
 import os
 import re
 import shutil
@@ -80,6 +81,16 @@ def test_ggml_passes_its_language_model_kernels_and_overruns_in_a_pool_of_a_view
     )
 
 
+def build_program(repro, library):
+    source = opsieve("export", repro, "--as", library).out
+    Path("bug.cc").write_text(source)
+    cache = (ROOT / "build/CMakeCache.txt").read_text()
+    prefix = re.search(rf"OPSIEVE_{library.upper()}:PATH=(.*)", cache)[1]
+    shell(
+        "sh", "-c", source.splitlines()[1].removeprefix("//"), env=os.environ | {"PREFIX": prefix}
+    )
+
+
 @pytest.mark.parametrize(
     ("library", "name"),
     [
@@ -89,12 +100,15 @@ def test_ggml_passes_its_language_model_kernels_and_overruns_in_a_pool_of_a_view
     ],
 )
 def test_an_exported_program_shows_the_bug_with_the_library_alone(library, name):
-    source = opsieve("export", ROOT / f"corpus/{library}/{name}.json", "--as", library).out
-    Path("bug.cc").write_text(source)
-    cache = (ROOT / "build/CMakeCache.txt").read_text()
-    prefix = re.search(rf"OPSIEVE_{library.upper()}:PATH=(.*)", cache)[1]
-    shell(
-        "sh", "-c", source.splitlines()[1].removeprefix("//"), env=os.environ | {"PREFIX": prefix}
-    )
+    build_program(ROOT / f"corpus/{library}/{name}.json", library)
     assert "is WRONG" in shell("./a.out", check=False)
     assert "is no repro of" in opsieve("export", case_file(), "--as", library).err
+
+
+@needs("ggml")
+def test_an_exported_program_that_runs_no_kernel_does_not_pass():
+    repro = json.loads((ROOT / "corpus/ggml/nearest-pixel.json").read_text())
+    repro["failure"]["kernel"] = "renamed"
+    Path("repro.json").write_text(json.dumps(repro))
+    build_program("repro.json", "ggml")
+    assert "Nothing was tested" in shell("./a.out", check=False)
