@@ -39,8 +39,8 @@ OPSIEVE_KERNEL(linear, .options = "bias", .name = "Linear", .takes = PLAIN)(Call
              call.Input("weight").shape(0), Last(call));
 }
 
-OPSIEVE_KERNEL(matmul, .name = "Matmul",
-               .takes = PLAIN " and input.rank == 2 and other.rank == 2")(Call& call) {
+OPSIEVE_KERNEL(matmul, .name = "Matmul", .takes = PLAIN " and input.rank == 2 and other.rank == 2")
+(Call& call) {
   return Run(tiled::Matmul, In(call), In(call, "other"), Out(call), Rows(call),
              call.Input("other").shape(1), Last(call));
 }
@@ -50,14 +50,14 @@ OPSIEVE_KERNEL(softmax, .name = "Softmax", .takes = ROWS)(Call& call) {
 }
 
 OPSIEVE_KERNEL(cross_entropy, .options = "reduction ignore_index", .name = "CrossEntropy",
-               .takes = PLAIN
-               " and input.rank == 2 and target.rank == 1 and reduction == 'none'")(Call& call) {
+               .takes = PLAIN " and input.rank == 2 and target.rank == 1 and reduction == 'none'")
+(Call& call) {
   return Run(tiled::CrossEntropy, In(call), call.Input("target").data<int64_t>(), Out(call),
              Rows(call), Last(call), call.Int("ignore_index"));
 }
 
-OPSIEVE_KERNEL(layer_norm, .options = "weight bias eps", .name = "LayerNorm",
-               .takes = PLAIN)(Call& call) {
+OPSIEVE_KERNEL(layer_norm, .options = "weight bias eps", .name = "LayerNorm", .takes = PLAIN)
+(Call& call) {
   int64_t n = 1;
   for (const int64_t size : call.Ints("normalized_shape")) n *= size;
   return Run(tiled::LayerNorm, In(call), In(call, "weight"), In(call, "bias"), Out(call),
@@ -72,7 +72,8 @@ OPSIEVE_KERNEL(rms_norm, .options = "weight eps", .name = "RmsNorm", .takes = PL
 }
 
 OPSIEVE_KERNEL(scaled_dot_product_attention, .options = "is_causal scale", .name = "Attention",
-               .takes = PLAIN)(Call& call) {
+               .takes = PLAIN)
+(Call& call) {
   const auto q = call.Input("query"), v = call.Input("value");
   const double scale = call.Has("scale") ? call.Float("scale") : 1 / std::sqrt(q.shape(-1));
   return Run(tiled::Attention, In(call, "query"), In(call, "key"), In(call, "value"), Out(call),
@@ -80,8 +81,8 @@ OPSIEVE_KERNEL(scaled_dot_product_attention, .options = "is_causal scale", .name
              v.shape(-1), scale, call.Bool("is_causal"));
 }
 
-OPSIEVE_KERNEL(conv1d, .options = "stride padding dilation", .name = "Conv1d",
-               .takes = PLAIN)(Call& call) {
+OPSIEVE_KERNEL(conv1d, .options = "stride padding dilation", .name = "Conv1d", .takes = PLAIN)
+(Call& call) {
   const auto w = call.Input("weight");
   return Run(tiled::Conv1d, In(call), In(call, "weight"), Out(call), Rows(call) / w.shape(1),
              w.shape(1), w.shape(0), Last(call), w.shape(2), call.Output().shape(-1),
@@ -89,13 +90,15 @@ OPSIEVE_KERNEL(conv1d, .options = "stride padding dilation", .name = "Conv1d",
 }
 
 OPSIEVE_KERNEL(max_pool1d, .options = "stride padding ceil_mode", .name = "MaxPool1d",
-               .takes = PLAIN)(Call& call) {
+               .takes = PLAIN)
+(Call& call) {
   return Run(tiled::MaxPool1d, In(call), Out(call), Rows(call), Last(call), call.Output().shape(-1),
              First(call, "kernel_size"), First(call, "stride"), First(call, "padding"));
 }
 
 OPSIEVE_KERNEL(avg_pool1d, .options = "stride padding ceil_mode count_include_pad",
-               .name = "AvgPool1d", .takes = PLAIN)(Call& call) {
+               .name = "AvgPool1d", .takes = PLAIN)
+(Call& call) {
   return Run(tiled::AvgPool1d, In(call), Out(call), Rows(call), Last(call), call.Output().shape(-1),
              First(call, "kernel_size"), First(call, "stride"), First(call, "padding"),
              call.Bool("count_include_pad"));
@@ -125,12 +128,12 @@ OPSIEVE_KERNEL(transpose, .name = "Transpose", .takes = PLAIN " and input.rank =
 }
 
 OPSIEVE_KERNEL(gelu, .options = "approximate", .name = "Gelu",
-               .takes = PLAIN " and approximate == 'tanh'")(Call& call) {
-  return Run(tiled::Gelu, In(call), Out(call), call.Output().size());
-}
+               .takes = PLAIN " and approximate == 'tanh'")
+(Call& call) { return Run(tiled::Gelu, In(call), Out(call), call.Output().size()); }
 
 OPSIEVE_KERNEL(embedding, .options = "", .name = "Embedding",
-               .takes = PLAIN " and input.dtype == 'int64'")(Call& call) {
+               .takes = PLAIN " and input.dtype == 'int64'")
+(Call& call) {
   return Run(tiled::Embedding, call.Input("input").data<int64_t>(), In(call, "weight"), Out(call),
              call.Input("input").size(), call.Input("weight").shape(1));
 }

@@ -109,7 +109,8 @@ V ZeroPoints(L& l) {
   if (!l.Has("zeros")) return "";
   const Tensor& zeros = l.tensor("zeros");
   const int64_t bits = l.Int("bits");
-  if (!std::ranges::all_of(zeros.values, [&](double z) { return z == std::trunc(z) && z >= 0 && z < 1 << bits; })) {
+  if (!std::ranges::all_of(
+          zeros.values, [&](double z) { return z == std::trunc(z) && z >= 0 && z < 1 << bits; })) {
     L::Require(bits != 8, "fractions as zero points of 8-bit codes");
     return l["zeros"];
   }
@@ -117,7 +118,8 @@ V ZeroPoints(L& l) {
   Tensor packed = Tensor::Zeros(DType::kUInt8, {zeros.shape[0], DivideUp(groups * bits, 8)});
   for (int64_t i = 0; i < zeros.numel(); ++i) {
     const int64_t bit = i % groups * bits;
-    packed.ints[i / groups * packed.shape[1] + bit / 8] |= static_cast<int64_t>(zeros.values[i]) << bit % 8;
+    packed.ints[i / groups * packed.shape[1] + bit / 8] |= static_cast<int64_t>(zeros.values[i])
+                                                           << bit % 8;
   }
   return l.Constant(std::move(packed));
 }
@@ -173,7 +175,8 @@ void AddContrib(Lowerings& t) {
   t["scaled_dot_product_attention"] = MultiHeadAttention;
   t["varlen_attention"] = VarlenAttention;
   t["rope"] = [](L& l) {
-    L::Require(l.shape("cos")[0] >= l.shape("input")[0], "contrib rotation by tables shorter than the sequence");
+    L::Require(l.shape("cos")[0] >= l.shape("input")[0],
+               "contrib rotation by tables shorter than the sequence");
     return Rotary(l, /*contrib=*/true);
   };
   t["layer_norm"] = [](L& l) {

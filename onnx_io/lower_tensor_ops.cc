@@ -129,7 +129,8 @@ V Scatter(L& l, const char* reduction) {
                  l.rank("index") == l.rank("input"),
              "source larger than its index");
   for (int64_t axis = 0; axis < l.rank("input"); ++axis)
-    L::Require(axis == l.Axis("dim") || l.shape("index")[axis] <= l.shape("input")[axis], "index larger than its input");
+    L::Require(axis == l.Axis("dim") || l.shape("index")[axis] <= l.shape("input")[axis],
+               "index larger than its input");
   return l.Emit("ScatterElements", {l.In(), l["index"], l["src"]},
                 {{"axis", l.Axis("dim")}, {"reduction", reduction}});
 }

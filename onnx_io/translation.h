@@ -26,8 +26,8 @@ struct NodeCase {
 struct Tensors : std::vector<Tensor> {
   Tensors() = default;
   Tensors(Tensor one) { push_back(std::move(one)); }  // NOLINT(google-explicit-constructor)
-  Tensors(std::vector<Tensor> all)
-      : vector(std::move(all)) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Tensors(std::vector<Tensor> all) : vector(std::move(all)) {}
 };
 
 // A node with its inputs, and the cases that it has become so far. Most nodes are one case. What

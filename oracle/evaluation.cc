@@ -81,7 +81,8 @@ void Evaluation::SampleErrors(Elements& elements, DType rounded_to) {
   const uint64_t sample = Mix(*mode_.sample);
   // At a fixed point of a recurrence a kernel repeats one error, while a sample's own errors keep
   // its values apart in their last bits.
-  const int ignored = Is16Bit(rounded_to) ? 0 : 53 + std::ilogb(Format(rounded_to).unit_roundoff) + kWanderingBits;
+  const int ignored =
+      Is16Bit(rounded_to) ? 0 : 53 + std::ilogb(Format(rounded_to).unit_roundoff) + kWanderingBits;
   for (int64_t i = 0; i < std::ssize(elements.v); ++i) {
     const Ball x = elements[i];
     if (x.w == 0 || x.undecided()) continue;

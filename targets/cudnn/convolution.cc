@@ -132,9 +132,8 @@ constexpr Algorithms kWinogradNonfused{
 #define CONVOLUTION(op, label, algorithms, profile, taken, own_traits, ...)              \
   OPSIEVE_KERNEL(op, .dtypes = {__VA_ARGS__}, .device = kCuda, .options = (taken),       \
                  .accuracy = (profile), .strided_outputs = true, .traits = (own_traits), \
-                 .name = (label))(Call & call) {                                         \
-    return Convolution(call, algorithms).Forward();                                      \
-  }                                                                                      \
+                 .name = (label))                                                        \
+  (Call & call) { return Convolution(call, algorithms).Forward(); }                      \
   OPSIEVE_BACKWARD(op)(Call & call) { return Convolution(call, algorithms).Backward(); }
 
 // The bias is added to the rounded result, hence `staged`. Backward algorithms 0 and 3 use atomics.

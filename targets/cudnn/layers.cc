@@ -163,8 +163,8 @@ CUDNN_KERNEL(log_softmax, "")(Call& call) { return Softmax(call, CUDNN_SOFTMAX_L
 OPSIEVE_BACKWARD(log_softmax)(Call& call) { return Softmax(call, CUDNN_SOFTMAX_LOG, true); }
 
 // 16-bit dtypes are left out: cuDNN then needs float32 parameters, which no generated case has.
-OPSIEVE_KERNEL(batch_norm, .dtypes = {kFloat64, kFloat32}, .device = kCuda,
-               .options = "*")(Call& call) {
+OPSIEVE_KERNEL(batch_norm, .dtypes = {kFloat64, kFloat32}, .device = kCuda, .options = "*")
+(Call& call) {
   if (call.Input("input").size() == 0) return call.Unsupported("an empty tensor");
   return BatchNorm(call).Forward();
 }

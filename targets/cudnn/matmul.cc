@@ -125,15 +125,13 @@ class MatMul {
 }  // namespace
 
 OPSIEVE_KERNEL(matmul, .dtypes = {kFloat64, kFloat32, kFloat16, kBFloat16}, .device = kCuda,
-               .name = "cublas")(Call& call) {
-  return MatMul(call, /*tf32=*/false).Forward();
-}
+               .name = "cublas")
+(Call& call) { return MatMul(call, /*tf32=*/false).Forward(); }
 OPSIEVE_BACKWARD(matmul)(Call& call) { return MatMul(call, /*tf32=*/false).Backward(); }
 
 OPSIEVE_KERNEL(matmul, .dtypes = {kFloat32}, .device = kCuda, .accuracy = "tf32",
-               .name = "cublas tf32")(Call& call) {
-  return MatMul(call, /*tf32=*/true).Forward();
-}
+               .name = "cublas tf32")
+(Call& call) { return MatMul(call, /*tf32=*/true).Forward(); }
 OPSIEVE_BACKWARD(matmul)(Call& call) { return MatMul(call, /*tf32=*/true).Backward(); }
 
 }  // namespace opsieve::gpu

@@ -95,8 +95,8 @@ EIGEN_KERNEL(mul, kInt64, kInt32)(Call& call) {
   return Combine<int64_t>(call, [](auto x, auto y, auto) { return x * y; });
 }
 
-OPSIEVE_KERNEL(div, .dtypes = {kFloat64, kFloat32, kFloat16, kBFloat16},
-               .strided_outputs = true)(Call& call) {
+OPSIEVE_KERNEL(div, .dtypes = {kFloat64, kFloat32, kFloat16, kBFloat16}, .strided_outputs = true)
+(Call& call) {
   return Combine(call, [](auto x, auto y, auto) { return x / y; });
 }
 

@@ -52,7 +52,8 @@ EIGEN_KERNEL(matmul, kInt64)(Call& call) {
 }
 
 OPSIEVE_KERNEL(embedding, .dtypes = {kFloat64, kFloat32, kFloat16, kBFloat16},
-               .options = "padding_idx", .strided_outputs = true)(Call& call) {
+               .options = "padding_idx", .strided_outputs = true)
+(Call& call) {
   return Accumulating(call, [&]<typename T> {
     const Column<int64_t> rows = Load<int64_t>(call.Input("input"), 0);
     Store<T>(call.Output(), Load<T>(call.Input("weight"))(rows, Eigen::all));

@@ -146,7 +146,8 @@ EIGEN_KERNEL(paged_attention)(Call& call) {
 }
 
 OPSIEVE_KERNEL(scaled_matmul, .dtypes = {kInt8, kFloat8E4M3FN, kFloat8E5M2}, .options = "*",
-               .strided_outputs = true)(Call& call) {
+               .strided_outputs = true)
+(Call& call) {
   Rows<float> y = Multiply(Dequantized(call, "a", "scale_a", "block_a"),
                            Transposed(Dequantized(call, "b", "scale_b", "block_b")));
   if (call.Has("bias")) y.rowwise() += Load<float>(call.Input("bias")).row(0);

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <numeric>
 
 #include "targets/temporaries.h"
 
@@ -79,8 +78,8 @@ void Deliver(Tensor result, const TensorView& output) {
   for (int64_t i = 0; i < output.size(); ++i) {
     std::array<int64_t, GGML_MAX_DIMS> at{};
     ggml_unravel_index(result, i, at.data(), &at[1], &at[2], &at[3]);
-    const char* from = static_cast<const char*>(result->data) +
-                       std::inner_product(at.begin(), at.end(), result->nb, size_t{0});
+    const char* from = static_cast<const char*>(result->data);
+    for (int axis = 0; axis < GGML_MAX_DIMS; ++axis) from += at[axis] * result->nb[axis];
     char* const to = output.data<char>() + i * width;
     if (result->type == type) {
       std::memcpy(to, from, width);

@@ -52,7 +52,8 @@ void DefineConvolutions() {
          {.options = "stride padding dilation groups",
           .accuracy = kUnfolded,
           .name = "depthwise",
-          .takes = "input.rank == 3 and input.shape[0] == 1 and groups == input.shape[1] and groups == weight.shape[0]"},
+          .takes = "input.rank == 3 and input.shape[0] == 1 and groups == input.shape[1] and "
+                   "groups == weight.shape[0]"},
          [](G& g) {
            return ggml_conv_1d_dw(g, ggml_cast(g, g["weight"], GGML_TYPE_F16), g["input"],
                                   g.Along("stride", 0), g.Along("padding", 0),
@@ -124,7 +125,8 @@ Tensor Pad(G& g) {
   DefinePools<GGML_OP_POOL_AVG>("avg_pool1d", "avg_pool2d");
   Define("interpolate",
          {.options = "size mode align_corners antialias",
-          .takes = "input.rank == 4 and mode in ['nearest', 'bilinear', 'bicubic'] and not (antialias and align_corners)"},
+          .takes = "input.rank == 4 and mode in ['nearest', 'bilinear', 'bicubic'] and not "
+                   "(antialias and align_corners)"},
          [](G& g) { return Interpolate(g); });
   Define("pad", {.options = "mode", .takes = "pad >= 0 and mode != 'replicate'"},
          [](G& g) { return Pad(g); });

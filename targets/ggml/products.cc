@@ -54,8 +54,12 @@ void DefineQuantizedProducts(const char* accuracy, const char* formats, const ch
                              const char* repacked) {
   Define("gguf_matmul", {.accuracy = accuracy, .name = plain, .takes = formats},
          [](G& g) { return ggml_mul_mat(g, g.Quantized("blocks"), g["input"]); });
-  Define("gguf_matmul", {.accuracy = accuracy, .name = repacked, .takes = (new std::string(formats + std::string(" and blocks.shape[0] % 8 == 0")))->c_str()},
-         [](G& g) { return RepackedProduct(g); });
+  Define(
+      "gguf_matmul",
+      {.accuracy = accuracy,
+       .name = repacked,
+       .takes = (new std::string(formats + std::string(" and blocks.shape[0] % 8 == 0")))->c_str()},
+      [](G& g) { return RepackedProduct(g); });
 }
 
 [[maybe_unused]] const bool kDefined = [] {

@@ -164,14 +164,12 @@ Call::Status Forward(Call& call) {
 OPSIEVE_KERNEL(*,
                .dtypes = {kFloat64, kFloat32, kFloat16, kInt64, kInt32, kInt16, kInt8, kUInt8,
                           kBool},
-               .options = "*", .accuracy = "staged", .traits = "onnx")(Call& call) {
-  return Forward(call);
-}
+               .options = "*", .accuracy = "staged", .traits = "onnx")
+(Call& call) { return Forward(call); }
 
 OPSIEVE_KERNEL(*, .dtypes = {kFloat32, kFloat16}, .options = "*", .accuracy = "staged",
-               .traits = "onnx contrib")(Call& call) {
-  return Forward(call);
-}
+               .traits = "onnx contrib")
+(Call& call) { return Forward(call); }
 
 }  // namespace
 }  // namespace opsieve::ort

@@ -116,8 +116,8 @@ OPSIEVE_KERNEL(relu, .dtypes = {kFloat32, kInt8}, .device = kCuda)(opsieve::Call
   return call.Done();
 }
 
-OPSIEVE_KERNEL(softmax, .dtypes = {kFloat32}, .device = kCuda,
-               .traits = "capturable")(opsieve::Call& call) {
+OPSIEVE_KERNEL(softmax, .dtypes = {kFloat32}, .device = kCuda, .traits = "capturable")
+(opsieve::Call& call) {
   const auto x = call.Input("input");
   if (!x.contiguous() || call.Dim("dim") < x.rank() - 1) return call.Unsupported("last dim only");
   if (x.size() == 0) return call.Done();
