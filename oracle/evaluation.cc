@@ -13,6 +13,7 @@ thread_local Evaluation* current = nullptr;
 
 // A drawn error is this many times the local bound, so that a few samples cover the worst case.
 constexpr double kSampleScale = 4;
+// Values that differ only in about this many last bits of their dtype get the same drawn error.
 constexpr int kWanderingBits = 9;
 
 double RoundingError(Ball x, const FloatFormat& format) {
